@@ -1,0 +1,1 @@
+//! A simulated fleet of TR-069 devices

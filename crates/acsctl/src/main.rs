@@ -1,0 +1,3 @@
+//! acsctl
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! acsd
+
+fn main() {}

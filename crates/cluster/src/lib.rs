@@ -1,0 +1,1 @@
+//! One Raft group: proposals, membership, partitions and gossip

@@ -1,0 +1,1 @@
+//! Devices, parameter trees, tasks and events

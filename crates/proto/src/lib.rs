@@ -1,0 +1,1 @@
+//! The gRPC API's messages, clients and servers

@@ -1,0 +1,1 @@
+//! Serves CWMP over HTTP and wakes devices

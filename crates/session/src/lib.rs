@@ -1,0 +1,1 @@
+//! The CWMP conversation, as a pure state machine

@@ -1,0 +1,1 @@
+//! The replicated state: its commands and how they apply

@@ -1,0 +1,1 @@
+//! The Raft log, snapshot files and the sled cache
