@@ -23,3 +23,36 @@ pub const M_DOWNLOAD: &str = "M Download";
 pub const M_SCHEDULE_DOWNLOAD: &str = "M ScheduleDownload";
 pub const M_UPLOAD: &str = "M Upload";
 pub const M_CHANGE_DU_STATE: &str = "M ChangeDUState";
+
+/// Every standard code.
+pub const ALL: [&str; 21] = [
+    BOOTSTRAP,
+    BOOT,
+    PERIODIC,
+    SCHEDULED,
+    VALUE_CHANGE,
+    KICKED,
+    CONNECTION_REQUEST,
+    TRANSFER_COMPLETE,
+    DIAGNOSTICS_COMPLETE,
+    REQUEST_DOWNLOAD,
+    AUTONOMOUS_TRANSFER_COMPLETE,
+    DU_STATE_CHANGE_COMPLETE,
+    AUTONOMOUS_DU_STATE_CHANGE_COMPLETE,
+    WAKEUP,
+    HEARTBEAT,
+    M_REBOOT,
+    M_SCHEDULE_INFORM,
+    M_DOWNLOAD,
+    M_SCHEDULE_DOWNLOAD,
+    M_UPLOAD,
+    M_CHANGE_DU_STATE,
+];
+
+/// The standard code that `sent` spells, ignoring case and spacing.
+pub fn standard(sent: &str) -> Option<&'static str> {
+    fn letters(code: &str) -> impl Iterator<Item = char> {
+        code.chars().filter(|c| !c.is_whitespace()).map(|c| c.to_ascii_uppercase())
+    }
+    ALL.into_iter().find(|code| letters(code).eq(letters(sent)))
+}

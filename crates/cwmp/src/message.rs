@@ -47,12 +47,28 @@ pub enum AcsMessage {
 pub enum CpeRequest {
     Inform(Inform),
     GetRpcMethods,
-    TransferComplete { command_key: String, outcome: TransferOutcome },
+    TransferComplete {
+        command_key: String,
+        outcome: TransferOutcome,
+    },
     AutonomousTransferComplete(AutonomousTransfer),
-    DuStateChangeComplete { command_key: String, results: Vec<DuResult> },
-    AutonomousDuStateChangeComplete { results: Vec<DuResult> },
-    RequestDownload { file_type: String, arguments: Vec<(String, String)> },
-    Kicked { command: String, referer: String, argument: String, next: String },
+    DuStateChangeComplete {
+        command_key: String,
+        results: Vec<DuResult>,
+    },
+    AutonomousDuStateChangeComplete {
+        results: Vec<DuResult>,
+    },
+    RequestDownload {
+        file_type: String,
+        arguments: Vec<(String, String)>,
+    },
+    Kicked {
+        command: String,
+        referer: String,
+        argument: String,
+        next: String,
+    },
     /// A method that we do not know, by its name.
     Unknown(String),
 }
@@ -74,23 +90,51 @@ pub enum AcsResponse {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum AcsRequest {
     GetRpcMethods,
-    GetParameterNames { path: String, next_level: bool },
-    GetParameterValues { paths: Vec<String> },
-    SetParameterValues { values: Vec<ParameterValue>, parameter_key: String },
-    GetParameterAttributes { paths: Vec<String> },
-    SetParameterAttributes { changes: Vec<AttributeChange> },
-    AddObject { path: String, parameter_key: String },
-    DeleteObject { path: String, parameter_key: String },
-    Reboot { command_key: String },
+    GetParameterNames {
+        path: String,
+        next_level: bool,
+    },
+    GetParameterValues {
+        paths: Vec<String>,
+    },
+    SetParameterValues {
+        values: Vec<ParameterValue>,
+        parameter_key: String,
+    },
+    GetParameterAttributes {
+        paths: Vec<String>,
+    },
+    SetParameterAttributes {
+        changes: Vec<AttributeChange>,
+    },
+    AddObject {
+        path: String,
+        parameter_key: String,
+    },
+    DeleteObject {
+        path: String,
+        parameter_key: String,
+    },
+    Reboot {
+        command_key: String,
+    },
     FactoryReset,
-    ScheduleInform { delay_seconds: u32, command_key: String },
+    ScheduleInform {
+        delay_seconds: u32,
+        command_key: String,
+    },
     Download(Download),
     Upload(Upload),
     ScheduleDownload(ScheduleDownload),
-    CancelTransfer { command_key: String },
+    CancelTransfer {
+        command_key: String,
+    },
     GetQueuedTransfers,
     GetAllQueuedTransfers,
-    ChangeDuState { operations: Vec<DuOperation>, command_key: String },
+    ChangeDuState {
+        operations: Vec<DuOperation>,
+        command_key: String,
+    },
     /// A method that we do not know, by its name.
     Unknown(String),
 }
@@ -105,7 +149,10 @@ pub enum CpeResponse {
     GetParameterAttributes(Vec<ParameterAttributes>),
     SetParameterAttributes,
     /// `instance` is `None` if the device gave no usable number.
-    AddObject { instance: Option<u32>, status: Status },
+    AddObject {
+        instance: Option<u32>,
+        status: Status,
+    },
     DeleteObject(Status),
     Reboot,
     FactoryReset,
