@@ -1,0 +1,170 @@
+//! Typed tests on a value. The literal and the parameter's name decide the type, never the type that a device claims.
+
+use crate::error::{Mistake, quote};
+use crate::glob::{Case, Glob};
+use crate::read::{self, Number};
+use crate::scanner::{Literal, Operator};
+use crate::version::Version;
+use ipnet::IpNet;
+use std::cmp::Ordering;
+use std::net::IpAddr;
+
+/// A test on a value in its text form. A `bool` says whether the value must match or must not.
+#[derive(Clone, Debug)]
+pub(crate) enum ValueTest {
+    Pattern(Glob, bool),
+    TextOrder(Operator, String),
+    Boolean(bool),
+    Number(Operator, Number),
+    Time(TimeTest),
+    Version(Operator, Version),
+    Mac([u8; 6], bool),
+    Address(AddressTest),
+}
+
+impl ValueTest {
+    pub(crate) fn text(operator: Operator, literal: &Literal, case: Case) -> Self {
+        let pieces = literal.pieces.clone();
+        match operator {
+            Operator::Has => Self::Pattern(Glob::anywhere(pieces, Case::Any), true),
+            Operator::Equal | Operator::NotEqual => Self::Pattern(Glob::new(pieces, case), operator == Operator::Equal),
+            _ => Self::TextOrder(operator, literal.text()),
+        }
+    }
+
+    /// Equality stays that of text: firmware `1.02` is not firmware `1.2`.
+    pub(crate) fn version(operator: Operator, literal: &Literal) -> Result<Self, Mistake> {
+        if !operator.orders() {
+            return Ok(Self::text(operator, literal, Case::Exact));
+        }
+        let text = literal.text();
+        match Version::new(&text) {
+            Some(version) if !literal.has_wildcard() => Ok(Self::Version(operator, version)),
+            _ => Err(Mistake::new(
+                literal.offset,
+                format!("{} is not a version", quote(&text)),
+                "write one with a number and no `*`, as in \"1.10.0\"",
+            )),
+        }
+    }
+
+    pub(crate) fn for_parameter(path: &str, operator: Operator, literal: &Literal) -> Result<Self, Mistake> {
+        let as_text = Self::text(operator, literal, Case::Exact);
+        if operator == Operator::Has
+            || literal.has_wildcard()
+            || path.ends_with("SerialNumber")
+            || path.ends_with("OUI")
+        {
+            return Ok(as_text);
+        }
+        if path.ends_with("Version") {
+            return Self::version(operator, literal);
+        }
+        let text = literal.text();
+        let typed = if operator.orders() { ordering(operator, literal)? } else { equality(path, operator, literal) };
+        Ok(typed.or_else(|| TimeTest::absolute(operator, &text).map(Self::Time)).unwrap_or(as_text))
+    }
+
+    pub(crate) fn passes(&self, value: &str, now: u64) -> bool {
+        match self {
+            Self::Pattern(pattern, wanted) => pattern.matches(value.as_bytes()) == *wanted,
+            Self::TextOrder(operator, text) => operator.accepts(value.cmp(text)),
+            Self::Boolean(wanted) => read::boolean(value) == Some(*wanted),
+            Self::Number(operator, literal) => {
+                let number = Number::read(value).or_else(|| {
+                    // `Enable = 1` is how many operators spell `Enable = true`.
+                    let is_flag = !operator.orders() && matches!(literal, Number::Integer(0 | 1));
+                    read::boolean(value).filter(|_| is_flag).map(|flag| Number::Integer(flag.into()))
+                });
+                number.is_some_and(|number| operator.accepts(number.compare(*literal)))
+            }
+            Self::Time(test) => read::time(value).is_some_and(|(time, _)| test.passes(time, now)),
+            Self::Version(operator, literal) => literal.place(value).is_some_and(|order| operator.accepts(order)),
+            Self::Mac(literal, wanted) => read::mac(value).is_some_and(|mac| (mac == *literal) == *wanted),
+            Self::Address(test) => value.trim_ascii().parse().is_ok_and(|address| test.passes(address)),
+        }
+    }
+}
+
+/// For `<` and its kin, where nobody means the order of letters in a number, quoted or not.
+fn ordering(operator: Operator, literal: &Literal) -> Result<Option<ValueTest>, Mistake> {
+    let text = literal.text();
+    if let Some(number) = Number::read(&text) {
+        return Ok(Some(ValueTest::Number(operator, number)));
+    }
+    if let Some(test) = TimeTest::new(operator, &text) {
+        return Ok(Some(ValueTest::Time(test)));
+    }
+    let dotted = text.split('.').take(2).filter(|part| part.parse::<u64>().is_ok()).count() == 2;
+    if let Some(version) = Version::new(&text).filter(|_| dotted) {
+        return Ok(Some(ValueTest::Version(operator, version)));
+    }
+    if !literal.quoted {
+        let problem = format!("{} is not a number, time or version", quote(&text));
+        let remedy = "write a plain number (3600), a time (2026-03-01, -1h), or quote it to compare as text";
+        return Err(Mistake::new(literal.offset, problem, remedy));
+    }
+    Ok(None)
+}
+
+fn equality(path: &str, operator: Operator, literal: &Literal) -> Option<ValueTest> {
+    let (text, wanted) = (literal.text(), operator == Operator::Equal);
+    if path.ends_with("IPAddress") {
+        return AddressTest::new(operator, &text).map(ValueTest::Address);
+    }
+    if ["MACAddress", "PhysAddress", "BSSID"].iter().any(|name| path.ends_with(name)) {
+        return read::mac(&text).map(|mac| ValueTest::Mac(mac, wanted));
+    }
+    // Leading zeros mark a code, not an amount.
+    if literal.quoted || matches!(text.as_bytes(), [b'0', second, ..] if *second != b'.') {
+        return None;
+    }
+    match text.to_ascii_lowercase().parse::<bool>() {
+        Ok(flag) => Some(ValueTest::Boolean(flag == wanted)),
+        Err(_) => Number::read(&text).map(|number| ValueTest::Number(operator, number)),
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct TimeTest {
+    operator: Operator,
+    millis: i128,
+    from_now: bool,
+    /// How long the time that `=` names lasts: a date is its whole day.
+    width: i128,
+}
+
+impl TimeTest {
+    pub(crate) fn new(operator: Operator, text: &str) -> Option<Self> {
+        let relative = read::offset(text).map(|millis| Self { operator, millis, from_now: true, width: 1 });
+        relative.or_else(|| Self::absolute(operator, text))
+    }
+
+    fn absolute(operator: Operator, text: &str) -> Option<Self> {
+        read::time(text).map(|(millis, width)| Self { operator, millis, from_now: false, width })
+    }
+
+    pub(crate) fn passes(&self, time: i128, now: u64) -> bool {
+        let after = time - self.millis - if self.from_now { now.into() } else { 0 };
+        let within = !self.operator.orders() && (0..self.width).contains(&after);
+        self.operator.accepts(if within { Ordering::Equal } else { after.cmp(&0) })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct AddressTest {
+    network: IpNet,
+    inside: bool,
+}
+
+impl AddressTest {
+    pub(crate) fn new(operator: Operator, text: &str) -> Option<Self> {
+        let single = text.parse::<IpAddr>().map(|address| address.to_canonical().into());
+        let network = single.or_else(|_| text.parse::<IpNet>()).ok()?;
+        Some(Self { network, inside: operator != Operator::NotEqual })
+    }
+
+    pub(crate) fn passes(&self, address: IpAddr) -> bool {
+        self.network.contains(&address.to_canonical()) == self.inside
+    }
+}
