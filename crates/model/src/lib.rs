@@ -1,1 +1,28 @@
-//! Devices, parameter trees, tasks and events
+//! Devices, parameter trees, tasks and events: the product's nouns, with no I/O and no clock.
+//!
+//! Types that derive `Serialize` are stored with postcard, which goes by position: changing one changes the format.
+
+mod device;
+mod event;
+mod habits;
+mod identity;
+mod mac;
+pub mod path;
+mod run;
+mod secret;
+mod step;
+mod task;
+pub mod tree;
+mod value;
+
+pub use acsd_machine::Time;
+pub use device::{Activity, DataModel, Device, DeviceNumber, Model, PARTITIONS, WakeLogin};
+pub use event::{Event, EventKind, EventNumber, InformCode, SoftwareChange};
+pub use habits::Habits;
+pub use identity::DeviceId;
+pub use mac::{Mac, MacError, MacSource};
+pub use run::{Attributes, Claim, Failure, PathFault, Run, RunState, StepOutput, StepResult, Wake};
+pub use secret::{Vault, is_secret};
+pub use step::{Assignment, AttributeEdit, Step, StepError, normalise_steps};
+pub use task::{Task, TaskId, default_lifetime};
+pub use value::{Value, ValueType, parse_bool};

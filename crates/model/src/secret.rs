@@ -1,0 +1,100 @@
+//! Which values are secrets, and their encryption at rest.
+
+use crate::{DeviceId, Value, path};
+use aes_siv::{KeyInit, siv::Aes128Siv};
+
+const SECRET_WORDS: [&str; 9] =
+    ["password", "passwd", "passphrase", "pwd", "secret", "psk", "presharedkey", "token", "community"];
+const SECRET_ENDINGS: [&str; 4] = ["key", "keys", "pincode", "credentials"];
+const PUBLIC_KEYS: [&str; 3] = ["parameterkey", "commandkey", "publickey"];
+/// A name that ends so says something about a secret, and is none.
+const ABOUT_ENDINGS: [&str; 12] = [
+    "index",
+    "entries",
+    "enable",
+    "enabled",
+    "supported",
+    "mode",
+    "length",
+    "type",
+    "interval",
+    "reset",
+    "required",
+    "status",
+];
+
+/// Whether the parameter at `path` holds a password or key, judging by its name. Vendors' own names count too.
+pub fn is_secret(path: &str) -> bool {
+    let name = path::leaf(path).trim_end_matches(|last: char| last.is_ascii_digit() || last == '_');
+    let lower = name.to_ascii_lowercase();
+    let ends_in = |endings: &[&str]| endings.iter().any(|ending| lower.ends_with(ending));
+    let sounds_secret = SECRET_WORDS.iter().any(|word| lower.contains(word))
+        || ends_in(&SECRET_ENDINGS)
+        || ["PIN", "Pin", "PUK"].iter().any(|word| name.ends_with(word));
+    sounds_secret && !ends_in(&PUBLIC_KEYS) && !ends_in(&ABOUT_ENDINGS)
+}
+
+/// Seals and opens secrets with AES-SIV.
+///
+/// It needs no nonce, so sealing is pure and an unchanged secret is stored unchanged. Each secret is bound to its
+/// device and path, so equal passwords do not look alike.
+#[derive(Clone)]
+pub struct Vault([u8; 32]);
+
+impl Vault {
+    /// A vault with the cluster's data key.
+    pub fn new(key: [u8; 32]) -> Self {
+        Self(key)
+    }
+
+    /// `text` as it may be stored: sealed if `path` holds a secret. An empty value hides nothing.
+    pub fn protect(&self, device: &DeviceId, path: &str, text: String) -> Value {
+        if text.is_empty() || !is_secret(path) {
+            return Value::Text(text);
+        }
+        let sealed = self.cipher().encrypt([device.as_str(), path], text.as_bytes());
+        Value::Sealed(sealed.expect("two headers are within AES-SIV's limit"))
+    }
+
+    /// The text of a value. `None` if it was sealed for another device, path or cluster.
+    pub fn reveal(&self, device: &DeviceId, path: &str, value: &Value) -> Option<String> {
+        match value {
+            Value::Text(text) => Some(text.clone()),
+            Value::Sealed(sealed) => {
+                String::from_utf8(self.cipher().decrypt([device.as_str(), path], sealed).ok()?).ok()
+            }
+        }
+    }
+
+    fn cipher(&self) -> Aes128Siv {
+        Aes128Siv::new(&self.0.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_known_by_name() {
+        for name in ["Password", "KeyPassphrase", "PreSharedKey", "WEPKey", "X_AB_WEPKey1", "RadiusSecret", "X_AB_PIN"]
+        {
+            assert!(is_secret(&format!("Device.A.1.{name}")), "{name}");
+        }
+        for name in ["ParameterKey", "WEPKeyIndex", "SSID", "Username", "RekeyingInterval", "Mapping", "PasswordReset"]
+        {
+            assert!(!is_secret(&format!("Device.PreSharedKey.1.{name}")), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_secret_opens_only_where_it_was_sealed() {
+        let (vault, device) = (Vault::new([7; 32]), DeviceId::new("00AA11", "", "1"));
+        let sealed = vault.protect(&device, "A.Password", "hunter2".into());
+        assert_eq!(sealed.text(), None);
+        assert_eq!(vault.reveal(&device, "A.Password", &sealed).as_deref(), Some("hunter2"));
+        assert_eq!(vault.reveal(&device, "B.Password", &sealed), None);
+        assert_eq!(vault.reveal(&DeviceId::new("00AA11", "", "2"), "A.Password", &sealed), None);
+        assert_eq!(Vault::new([8; 32]).reveal(&device, "A.Password", &sealed), None);
+    }
+}
