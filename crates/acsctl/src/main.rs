@@ -1,3 +1,97 @@
-//! acsctl
+//! The command-line client of acsd. Data goes to stdout and all else to stderr; logic lives in the server.
 
-fn main() {}
+mod client;
+mod device;
+mod event;
+mod failure;
+mod input;
+mod output;
+mod status;
+mod task;
+mod terminal;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use client::Client;
+use failure::Result;
+use output::{Format, Output};
+use std::process::ExitCode;
+
+const AFTER_HELP: &str = "\
+Examples:
+  acsctl device list --filter 'last_contact > -1h'
+  acsctl task create --device ID --set Device.WiFi.SSID.1.SSID=Home --wait
+
+Exit codes: 0 success, 1 failure, 2 bad usage, 3 no connection or no leader, 4 a write whose outcome is unknown";
+
+/// Manage the devices of an acsd cluster
+#[derive(Parser)]
+#[command(version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How to print data
+    #[arg(long, short, global = true, env = "ACSCTL_OUTPUT", value_name = "FORMAT", default_value = "table")]
+    output: Format,
+    #[command(flatten)]
+    connection: client::Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the leader and the nodes
+    #[command(after_help = "Example:\n  acsctl status --endpoints acs-0:7557,acs-1:7557")]
+    Status,
+    /// Find devices, and see or change what is recorded of them
+    #[command(subcommand, after_help = "Example:\n  acsctl device list --filter 'tags:vip'")]
+    Device(device::Command),
+    /// Have a device do something, and follow it
+    #[command(subcommand, after_help = "Example:\n  acsctl task create --device ID --reboot --wait")]
+    Task(task::Command),
+    /// See what has happened
+    #[command(subcommand, after_help = "Example:\n  acsctl event list --device ID")]
+    Event(event::Command),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(acsctl completions bash)")]
+    Completions {
+        /// The shell to complete for
+        shell: clap_complete::Shell,
+    },
+}
+
+// The worker keeps the connection alive while this thread waits on a slow reader of stdout.
+#[tokio::main(worker_threads = 1)]
+async fn main() -> ExitCode {
+    run(Cli::parse()).await.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+}
+
+async fn run(cli: Cli) -> Result {
+    let output = &mut Output::new(cli.output, std::io::stdout());
+    let client = || Client::new(&cli.connection);
+    match cli.command {
+        Command::Status => status::run(&mut client()?, output).await,
+        Command::Device(command) => command.run(&mut client()?, output).await,
+        Command::Task(command) => command.run(&mut client()?, output).await,
+        Command::Event(command) => command.run(&mut client()?, output).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "acsctl", &mut script);
+            output.write(script)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_an_example() {
+        fn check(command: &clap::Command) {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(help.contains("Example"), "{} has no example", command.get_name());
+            command.get_subcommands().for_each(check);
+        }
+        Cli::command().debug_assert();
+        check(&Cli::command());
+    }
+}

@@ -1,0 +1,88 @@
+//! Values that commands take: durations, secrets in files, and the flags that every change has.
+
+use crate::failure::{Failure, Result};
+use crate::terminal;
+use jiff::{Span, SpanRelativeTo};
+use std::path::Path;
+use std::time::Duration;
+
+const LONGEST: Duration = Duration::from_secs(10 * 365 * 86_400);
+
+pub(crate) fn duration(text: &str) -> std::result::Result<Duration, String> {
+    let span = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    let duration = span.ok().and_then(|span| Duration::try_from(span).ok());
+    duration
+        .filter(|duration| !duration.is_zero() && *duration <= LONGEST)
+        .ok_or_else(|| "write a duration above zero and up to 3650d, with its unit: 30s, 5m, 1h30m or 7d".into())
+}
+
+/// A file's text, without the byte order mark and final line ends that editors add.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let text = std::fs::read_to_string(path)
+        .map_err(|error| Failure::Usage(format!("cannot read {}: {error}", path.display())))?;
+    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
+}
+
+/// A secret from a file. Nobody will see it again, so anything doubtful is refused now.
+pub(crate) fn read_secret(path: &Path) -> Result<String> {
+    let secret = read_text(path)?;
+    let problem = match secret.trim() {
+        "" => "is empty",
+        trimmed if trimmed != secret => "has blank space before or after its value; remove that",
+        _ => return Ok(secret),
+    };
+    Err(Failure::Usage(format!("{} {problem}", path.display())))
+}
+
+/// A user name and password, from a file that holds them on one line.
+pub(crate) fn read_login(path: &Path) -> Result<(String, String)> {
+    match read_secret(path)?.split_once(':') {
+        Some((user, password)) if !user.is_empty() && !password.contains('\n') => Ok((user.into(), password.into())),
+        _ => Err(Failure::Usage(format!("{} must hold one line of user:password", path.display()))),
+    }
+}
+
+/// The flags of a command that changes something.
+#[derive(clap::Args)]
+pub(crate) struct Change {
+    /// Check the change and show it, without making it
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    /// Do not ask before something that cannot be undone
+    #[arg(long, short)]
+    yes: bool,
+    /// Make it harmless to run this command again: the same id is applied once [default: random]
+    #[arg(long, value_name = "ID", default_value_t = format!("{:032x}", rand::random::<u128>()), hide_default_value = true)]
+    pub(crate) request_id: String,
+}
+
+impl Change {
+    pub(crate) fn confirm(&self, action: &str) -> Result {
+        if self.yes || self.dry_run { Ok(()) } else { terminal::confirm(action) }
+    }
+
+    /// Says what was done, or that it only would have been.
+    pub(crate) fn report(&self, done: &str) {
+        terminal::note(if self.dry_run { "dry run: the change is valid, and was not made" } else { done });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_needs_a_unit() {
+        assert_eq!(duration("1d2h"), Ok(Duration::from_secs(26 * 3600)));
+        assert!(["30", "-1h", "0s", "", "99999d"].iter().all(|text| duration(text).is_err()));
+    }
+
+    #[test]
+    fn a_secret_is_read_as_an_editor_saved_it() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read = |text: &str| std::fs::write(file.path(), text).map(|()| read_secret(file.path()).ok()).unwrap();
+        assert_eq!(read("\u{feff}open sesame\r\n\r\n").as_deref(), Some("open sesame"));
+        assert_eq!(read("open sesame \n"), None);
+        assert_eq!(read("\n"), None);
+    }
+}

@@ -1,0 +1,56 @@
+//! Talking to the person at the terminal. All text passes through [`printable`], since much of it came from devices.
+
+use crate::failure::{Failure, Result};
+use std::io::{IsTerminal, Write, stderr, stdin};
+
+/// Whether a terminal would obey `c` instead of showing it: control characters, and those that reorder a line.
+pub(crate) fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+pub(crate) fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_unprintable(c) {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// Writes a line to stderr. If that is closed there is nobody left to tell.
+pub(crate) fn note(line: &str) {
+    let _ = writeln!(stderr(), "{}", printable(line));
+}
+
+pub(crate) fn warn(warnings: &[String]) {
+    for warning in warnings {
+        note(&format!("warning: {warning}"));
+    }
+}
+
+/// Asks whether to go ahead with `action`, which cannot be undone.
+pub(crate) fn confirm(action: &str) -> Result {
+    if !stdin().is_terminal() {
+        return Err(Failure::Usage(format!("this would {action}, and there is no terminal to ask on; add --yes")));
+    }
+    let _ = write!(stderr(), "This will {}. Go ahead? [y/N] ", printable(action));
+    let mut answer = String::new();
+    stdin().read_line(&mut answer).map_err(|error| Failure::Failed(format!("cannot read the answer: {error}")))?;
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Failure::Failed("not confirmed; nothing was changed".into())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::printable;
+
+    #[test]
+    fn control_characters_are_shown_not_obeyed() {
+        assert_eq!(printable("é\x1b[2J\r\n\u{9b}\u{202e}"), r"é\u{1b}[2J\r\n\u{9b}\u{202e}");
+    }
+}
