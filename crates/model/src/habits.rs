@@ -15,8 +15,17 @@ pub struct Habits {
     pub reads_whole_tree: Option<bool>,
     /// The most names to put in one GetParameterValues, if more proved too many.
     pub batch_size: Option<u16>,
-    /// Parameters that made a read fail, and when.
-    pub bad_paths: BTreeMap<String, Time>,
+    /// Parameters that made a read fail.
+    pub bad_paths: BTreeMap<String, BadPath>,
+}
+
+/// How a parameter made a read fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BadPath {
+    /// When.
+    pub at: Time,
+    /// It fails a read of any object above it too, unlike a name that is merely wrong.
+    pub spoils_subtree: bool,
 }
 
 impl Habits {
@@ -24,14 +33,15 @@ impl Habits {
     pub fn learn(&mut self, lessons: Self, now: Time) {
         self.reads_whole_tree = self.reads_whole_tree.max(lessons.reads_whole_tree);
         self.batch_size = self.batch_size.into_iter().chain(lessons.batch_size).min();
-        self.bad_paths.retain(|_, at| now.since(*at) < BAD_PATH_MEMORY);
+        self.bad_paths.retain(|_, bad| now.since(bad.at) < BAD_PATH_MEMORY);
         let room = MAX_BAD_PATHS.saturating_sub(self.bad_paths.len());
         self.bad_paths.extend(lessons.bad_paths.into_iter().take(room));
     }
 
     /// Whether reading `path` would touch a parameter that lately made a read fail.
     pub fn is_tainted(&self, path: &str, now: Time) -> bool {
-        self.bad_paths.iter().any(|(bad, at)| path::covers(path, bad) && now.since(*at) < BAD_PATH_MEMORY)
+        let mut recent = self.bad_paths.iter().filter(|(_, bad)| now.since(bad.at) < BAD_PATH_MEMORY);
+        recent.any(|(name, bad)| name == path || (bad.spoils_subtree && path::covers(path, name)))
     }
 }
 
@@ -42,7 +52,10 @@ mod tests {
     #[test]
     fn a_bad_path_taints_its_ancestors_for_a_day() {
         let mut habits = Habits::default();
-        habits.learn(Habits { bad_paths: [("A.B.C".into(), Time(0))].into(), ..Habits::default() }, Time(0));
+        let bad = |name: &str, spoils_subtree| (name.to_owned(), BadPath { at: Time(0), spoils_subtree });
+        habits
+            .learn(Habits { bad_paths: [bad("A.B.C", true), bad("X.Y", false)].into(), ..Habits::default() }, Time(0));
+        assert!(habits.is_tainted("X.Y", Time(1)) && !habits.is_tainted("X.", Time(1)));
         assert!(habits.is_tainted("A.", Time(1)) && habits.is_tainted("A.B.C", Time(1)));
         assert!(!habits.is_tainted("A.B.D", Time(1)) && !habits.is_tainted("A.", Time(0) + BAD_PATH_MEMORY));
     }

@@ -18,7 +18,7 @@ mod value;
 pub use acsd_machine::Time;
 pub use device::{Activity, DataModel, Device, DeviceNumber, Model, PARTITIONS, WakeLogin};
 pub use event::{Event, EventKind, EventNumber, InformCode, SoftwareChange};
-pub use habits::Habits;
+pub use habits::{BadPath, Habits};
 pub use identity::DeviceId;
 pub use mac::{Mac, MacError, MacSource};
 pub use run::{Attributes, Claim, Failure, PathFault, Run, RunState, StepOutput, StepResult, Wake};

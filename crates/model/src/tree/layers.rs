@@ -1,7 +1,7 @@
 //! A device's stored tree: a large layer that discovery writes, under a small one that every other change does.
 
-use super::{Corrupt, Findings, MAX_NODES, Shape, Tree, pack, unpack};
-use crate::Value;
+use super::{Corrupt, Findings, MAX_NODES, Shape, Tree, pack, select, unpack};
+use crate::{Value, ValueType, path::Wildcard};
 use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -22,6 +22,14 @@ impl Packed {
     pub fn unpack(&self) -> Result<Tree, Corrupt> {
         unpack(&self.bytes, &self.shape)
     }
+
+    fn parameter(&self, path: &Wildcard) -> Result<Option<Parameter>, Corrupt> {
+        let mut parameter = None;
+        select(&self.bytes, &self.shape, path, self.shape.positions(path.name()), |found| {
+            parameter = Some(Parameter { kind: found.kind, value: found.value.cloned() });
+        })?;
+        Ok(parameter)
+    }
 }
 
 /// Both layers of one device.
@@ -31,6 +39,15 @@ pub struct Layers {
     pub base: Packed,
     /// The latest Inform's parameters, and values read or written since. It overrides the base.
     pub recent: Packed,
+}
+
+/// One parameter of a stored tree.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    /// As the device reported it.
+    pub kind: Option<ValueType>,
+    /// `None` if it has not been read.
+    pub value: Option<Value>,
 }
 
 /// New contents for a device's layers.
@@ -47,6 +64,12 @@ pub struct Rewrite {
 }
 
 impl Layers {
+    /// Looks up one parameter, at a small part of the cost of [`Self::tree`].
+    pub fn parameter(&self, path: &str) -> Result<Option<Parameter>, Corrupt> {
+        let path = Wildcard::new(path);
+        self.recent.parameter(&path)?.map_or_else(|| self.base.parameter(&path), |recent| Ok(Some(recent)))
+    }
+
     /// The device's tree, with every object listed.
     pub fn tree(&self) -> Result<Tree, Corrupt> {
         let mut tree = self.base.unpack()?;
@@ -77,7 +100,7 @@ impl Rewrite {
             recent = Tree::default();
             let mut room = MAX_NODES;
             tree.retain(|path, node| {
-                if node.informed && recent.len() < MAX_RECENT {
+                if node.informed {
                     recent.update(path.to_owned(), node.clone());
                 }
                 node.informed = false;

@@ -15,7 +15,7 @@ mod wire;
 
 use crate::{Time, Value, ValueType, path};
 pub use findings::{Findings, Listing};
-pub use layers::{Layers, Packed, Rewrite, inform_digest};
+pub use layers::{Layers, Packed, Parameter, Rewrite, inform_digest};
 pub use pack::pack;
 pub use shape::{Shape, ShapeId};
 use std::collections::{BTreeMap, btree_map};

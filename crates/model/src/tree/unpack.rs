@@ -4,7 +4,7 @@ use super::shape::Entry;
 use super::wire::{self, RawValue, Reader};
 use super::{Shape, Tree};
 use crate::path::{self, Pattern, Wildcard};
-use crate::{Time, Value};
+use crate::{Time, Value, ValueType};
 use std::ops::Range;
 
 /// Bytes that are no packed tree of the given shape.
@@ -52,6 +52,8 @@ pub struct Selected<'a> {
     pub instances: &'a [u32],
     /// `None` if it has not been read.
     pub value: Option<&'a Value>,
+    /// As the device reported it.
+    pub kind: Option<ValueType>,
 }
 
 /// Visits the parameters that match `wanted`. `positions` is `shape.positions(wanted.name())`, looked up once for all
@@ -66,9 +68,9 @@ pub fn select(
     let span =
         positions.first().map_or(0, |first| *first as usize)..positions.last().map_or(0, |last| *last as usize + 1);
     let leaf = path::leaf(wanted.name());
-    let mut offer = |instances: &[u32], value: Option<&Value>| {
+    let mut offer = |instances: &[u32], flags: u8, value: Option<&Value>| {
         if wanted.admits(instances) {
-            visit(Selected { instances, value });
+            visit(Selected { instances, value, kind: wire::kind(flags) });
         }
     };
     walk(bytes, shape, |piece, scope| match piece {
@@ -76,22 +78,22 @@ pub fn select(
             let from_start = &positions[positions.partition_point(|position| (*position as usize) < run.start)..];
             for position in from_start.iter().take_while(|position| (**position as usize) < run.end) {
                 let entry = &shape.entries[*position as usize];
-                offer(scope.instances_of(entry), entry.value.as_ref());
+                offer(scope.instances_of(entry), entry.flags, entry.value.as_ref());
             }
         }
-        Piece::Changed { position, value, .. }
+        Piece::Changed { position, flags, value }
             if span.contains(&position) && positions.binary_search(&(position as u32)).is_ok() =>
         {
             let entry = &shape.entries[position];
-            offer(scope.instances_of(entry), value.open(entry.value.as_ref()).as_ref());
+            offer(scope.instances_of(entry), flags.unwrap_or(entry.flags), value.open(entry.value.as_ref()).as_ref());
         }
         // A name that the shape has is never a literal.
-        Piece::Literal { value, .. } if positions.is_empty() => {
+        Piece::Literal { flags, value } if positions.is_empty() => {
             let own = scope.literal.strip_suffix(b".").unwrap_or(&scope.literal);
             if leaf == "*" || own.ends_with(leaf.as_bytes()) {
                 let pattern = Pattern::of(&String::from_utf8_lossy(&scope.literal));
                 if pattern.name == wanted.name() {
-                    offer(&pattern.instances, value.open(None).as_ref());
+                    offer(&pattern.instances, flags, value.open(None).as_ref());
                 }
             }
         }

@@ -38,10 +38,14 @@ pub(super) fn flags(node: &Node) -> u8 {
     ValueType::code(node.kind) << 3 | writable << 1 | u8::from(node.informed)
 }
 
+pub(super) fn kind(flags: u8) -> Option<ValueType> {
+    ValueType::from_code(flags >> 3)
+}
+
 pub(super) fn node(flags: u8, value: Option<Value>, at: Time) -> Node {
     Node {
         writable: (flags >> 1 & 3).checked_sub(1).map(|writable| writable == 1),
-        kind: ValueType::from_code(flags >> 3),
+        kind: kind(flags),
         reading: value.map(|value| (value, at)),
         informed: flags & 1 == 1,
     }

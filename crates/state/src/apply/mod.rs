@@ -1,0 +1,125 @@
+//! How commands change the state, a module for each family. A command that is refused has changed nothing.
+
+mod devices;
+mod informs;
+mod runs;
+mod tasks;
+
+use crate::records::{self, Table};
+use crate::{Change, Command, Notice, Outcome, Prune, Refusal, State, View};
+use acsd_machine::{RecordsMut, StorageError};
+use acsd_model::{DeviceNumber, Event, EventKind, Task, Time};
+pub use devices::MAX_TAGS;
+pub use tasks::MAX_OPEN_TASKS;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// One command's access to the state.
+pub(crate) struct Apply<'a> {
+    pub(crate) state: &'a mut State,
+    pub(crate) records: &'a mut dyn RecordsMut,
+    pub(crate) now: Time,
+    pub(crate) notices: &'a mut Vec<Notice>,
+}
+
+/// Why a command stopped short.
+enum Stop {
+    Refused(Refusal),
+    Failed(StorageError),
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<StorageError> for Stop {
+    fn from(error: StorageError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+type Applied<T = Outcome> = Result<T, Stop>;
+
+fn require(holds: bool, otherwise: Refusal) -> Applied<()> {
+    if holds { Ok(()) } else { Err(otherwise.into()) }
+}
+
+impl Apply<'_> {
+    pub(crate) fn run(&mut self, command: Command) -> Result<Outcome, StorageError> {
+        let applied = match command {
+            Command::RecordInform(inform) => self.record_inform(*inform),
+            Command::RecordContacts(contacts) => self.record_contacts(&contacts),
+            Command::RecordEvent(device, kind) => self.raise(device, kind).map(|()| Outcome::Done),
+            Command::Request { id: None, change } => self.change(change),
+            Command::Request { id: Some(id), change } => self.change_once(&id, change),
+            Command::ClaimStep(claim) => self.claim_step(claim),
+            Command::ReportStep(report) => self.report_step(*report),
+            Command::NoteWake(device, wake) => self.note_wake(device, &wake),
+            Command::ExpireTasks(tasks) => self.expire_tasks(&tasks),
+            Command::Prune(prune) => self.prune(prune),
+            Command::Restored { former_cluster } => {
+                self.state.counters.former_clusters.push((self.state.events.span().end, former_cluster));
+                self.hold_tasks()
+            }
+        };
+        match applied {
+            Ok(outcome) => Ok(outcome),
+            Err(Stop::Refused(refusal)) => Ok(Outcome::Refused(refusal)),
+            Err(Stop::Failed(error)) => Err(error),
+        }
+    }
+
+    fn change(&mut self, change: Change) -> Applied {
+        match change {
+            Change::CreateTask { device, steps, lifetime } => {
+                self.create_task(self.number_of(&device)?, steps, lifetime, None)
+            }
+            Change::CancelTask(task) => self.cancel_task(task, "cancelled by an operator"),
+            Change::ReleaseTask(task) => self.release_task(task),
+            Change::UpdateDevice { device, add_tags, remove_tags, mac, wake_login } => {
+                self.update_device(self.number_of(&device)?, add_tags, &remove_tags, mac, wake_login)
+            }
+            Change::DeleteDevice(device) => self.delete_device(self.number_of(&device)?),
+        }
+    }
+
+    fn change_once(&mut self, request_id: &str, change: Change) -> Applied {
+        let (key, hash) = (Table::Requests.key(request_id), xxh3_64(&records::encode(&change)) as u32);
+        if let Some((_, first_hash, outcome)) = records::get::<(Time, u32, Outcome)>(self.records, &key)? {
+            require(hash == first_hash, Refusal::RequestIdReused)?;
+            return Ok(outcome);
+        }
+        let outcome = self.change(change)?;
+        records::put(self.records, key, &(self.now, hash, &outcome));
+        Ok(outcome)
+    }
+
+    fn prune(&mut self, prune: Prune) -> Applied {
+        self.state.events.drop_before(self.records, prune.events_before);
+        for key in prune.tasks.into_iter().map(|task| Table::FinishedTasks.of_task(task)) {
+            if let Some(task) = records::get::<Task>(self.records, &key)? {
+                self.records.delete(records::device_task_key(task.device, task.id));
+                self.records.delete(key);
+            }
+        }
+        prune.requests.iter().for_each(|id| self.records.delete(Table::Requests.key(id)));
+        Ok(Outcome::Done)
+    }
+
+    fn view(&self) -> View<'_> {
+        View::new(self.state, self.records)
+    }
+
+    fn number_of(&self, device: &str) -> Applied<DeviceNumber> {
+        Ok(self.state.fleet.number_of(device).ok_or(Refusal::NoDevice)?)
+    }
+
+    fn raise(&mut self, device: DeviceNumber, kind: EventKind) -> Applied<()> {
+        let (row, activity) = self.state.fleet.get(device).ok_or(Refusal::NoDevice)?;
+        let event = Event { at: self.now, device: row.id.clone(), kind, previous: activity.last_event };
+        let number = self.state.events.append(self.records, event);
+        self.state.fleet.activity_mut(device).ok_or(Refusal::NoDevice)?.last_event = Some(number);
+        Ok(())
+    }
+}
