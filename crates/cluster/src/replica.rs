@@ -1,0 +1,78 @@
+//! The machine that the store runs: the product's, with the roster beside it.
+
+use crate::keyring::{Fingerprint, wrong_key};
+use crate::roster::{Change, Roster};
+use acsd_machine::{Context, Machine, Records, RecordsMut, StorageError};
+use serde::{Deserialize, Serialize};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use tokio::sync::watch;
+
+const ROSTER_KEY: &[u8] = &[0x10];
+
+pub(crate) struct Replica<M> {
+    pub(crate) product: M,
+    /// Its own channel, so that the store's notices can be the product's with no task in between.
+    pub(crate) roster: watch::Sender<Arc<Roster>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Command<C> {
+    Product(C),
+    Roster(Change),
+    /// Starts a new cluster on this data. It is applied offline and never logged, so it may fail.
+    Succeed {
+        cluster: u64,
+        keys: Vec<Fingerprint>,
+        formats: RangeInclusive<u32>,
+    },
+}
+
+pub(crate) enum Outcome<O> {
+    Product(O),
+    Roster(Result<(), String>),
+}
+
+impl<M: Machine> Machine for Replica<M> {
+    type Command = Command<M::Command>;
+    type Outcome = Outcome<M::Outcome>;
+    type Notice = M::Notice;
+
+    fn load(records: &dyn Records) -> Result<Self, StorageError> {
+        let roster = records.get(ROSTER_KEY)?.map(|bytes| postcard::from_bytes::<Roster>(&bytes)).transpose();
+        let roster = roster.map_err(|error| StorageError(format!("the cluster's roster is unreadable: {error}")))?;
+        Ok(Self { product: M::load(records)?, roster: watch::Sender::new(Arc::new(roster.unwrap_or_default())) })
+    }
+
+    fn apply(
+        &mut self,
+        context: &mut Context<'_, Self::Notice>,
+        command: Self::Command,
+    ) -> Result<Self::Outcome, StorageError> {
+        let roster = match command {
+            Command::Product(command) => return self.product.apply(context, command).map(Outcome::Product),
+            Command::Roster(change) => {
+                let mut roster = Roster::clone(&self.roster.borrow());
+                if let Err(reason) = roster.apply(change) {
+                    return Ok(Outcome::Roster(Err(reason)));
+                }
+                roster
+            }
+            Command::Succeed { cluster, keys, formats } => {
+                let old = self.roster.borrow();
+                old.check_formats(&formats).map_err(StorageError)?;
+                if !old.data_key.iter().any(|key| keys.contains(&key.under)) {
+                    return Err(StorageError(wrong_key(&old.data_key, &keys)));
+                }
+                old.successor(cluster)
+            }
+        };
+        context.records.put(ROSTER_KEY.to_vec(), crate::peer::encode(&roster).into());
+        self.roster.send_replace(Arc::new(roster));
+        Ok(Outcome::Roster(Ok(())))
+    }
+
+    fn settle(&mut self, records: &mut dyn RecordsMut) {
+        self.product.settle(records);
+    }
+}

@@ -1,0 +1,106 @@
+//! A cluster of one.
+
+use super::*;
+use crate::{MAX_COMMAND_BYTES, OperatorError, ProposeError};
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+
+#[tokio::test]
+async fn lone_node_leads_owns_everything_and_keeps_its_state() {
+    let mut host = Host::new("solo").started().await;
+    assert!(host.is_leader() && host.is_ready());
+    assert_eq!(host.owned(), 1024);
+    let mut notices = host.notices();
+    assert_eq!(host.write("first").await, 0);
+    assert_eq!(notices.recv().await, Ok(0));
+    let identity = (host.id(), host.cluster_id(), host.data_key());
+
+    host.shutdown().await;
+    assert!(matches!(host.propose("late".into()).await, Err(ProposeError::Unavailable(_))));
+    assert!(host.barrier().await.is_err());
+    host.kill().await;
+    host.config.name = "renamed".into();
+    host.start().await;
+    assert_eq!((host.id(), host.cluster_id(), host.data_key()), identity);
+    assert_eq!(host.lines().await, ["first"]);
+    let status = host.await_settled(1).await;
+    assert_eq!((status.leader.as_deref(), status.survives_failures), (Some("renamed"), 0));
+    assert_eq!(status.nodes[0].address, host.peer_address());
+}
+
+#[tokio::test]
+async fn proposals_share_entries_and_each_gets_its_own_outcome() {
+    let host = Host::new("solo").started().await;
+    let before = host.shared.store.applied_index();
+    let paused = host.pause();
+    let mut writes = Box::pin(join_all((0..20).map(|number| host.propose(number.to_string()))));
+    assert!((&mut writes).now_or_never().is_none());
+    drop(paused);
+    let (outcomes, lines) = (writes.await, host.lines().await);
+    for (number, outcome) in outcomes.into_iter().enumerate() {
+        assert_eq!(lines[outcome.unwrap().0 as usize], number.to_string());
+    }
+    assert!(host.shared.store.applied_index() - before < 20);
+}
+
+#[tokio::test]
+async fn proposal_survives_its_caller() {
+    let host = Host::new("solo").started().await;
+    host.propose("abandoned".into()).now_or_never();
+    host.write("awaited").await;
+    assert_eq!(host.lines().await, ["abandoned", "awaited"]);
+}
+
+#[tokio::test]
+async fn oversized_command_is_refused() {
+    let host = Host::new("solo").started().await;
+    assert!(matches!(host.propose("x".repeat(MAX_COMMAND_BYTES)).await, Err(ProposeError::Unavailable(_))));
+    assert_eq!(host.write("small").await, 0);
+}
+
+#[tokio::test]
+async fn only_member_cannot_be_drained_removed_or_succeeded() {
+    let host = Host::new("solo").started().await;
+    assert!(matches!(host.drain("solo").await, Err(OperatorError::Refused(_))));
+    assert!(matches!(host.remove("solo").await, Err(OperatorError::Refused(_))));
+    assert!(matches!(host.transfer_leadership(None).await, Err(OperatorError::Refused(_))));
+    assert!(matches!(host.drain("typo").await, Err(OperatorError::NoSuchNode { members, .. }) if members == "solo"));
+}
+
+#[tokio::test]
+async fn key_changes_only_by_way_of_both_keys() {
+    let mut host = Host::new("solo").started().await;
+    let data_key = host.data_key();
+    host.stop().await;
+    let steps = [(OTHER_KEY, None, false), (OTHER_KEY, Some(KEY), true), (OTHER_KEY, None, true), (KEY, None, false)];
+    for (key, second, starts) in steps {
+        host.config.keyring = Keyring::new(key, second).unwrap();
+        if starts {
+            host.start().await;
+            assert_eq!(host.data_key(), data_key);
+            host.stop().await;
+        } else {
+            assert!(host.try_start().await.unwrap_err().to_string().starts_with("wrong cluster key"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn backup_restores_as_a_new_cluster_that_is_told_so() {
+    let old = Host::new("old").started().await;
+    old.write("kept").await;
+    let mut backup = tempfile::NamedTempFile::new().unwrap();
+    std::io::copy(&mut old.snapshot().await.unwrap().into_file(), &mut backup).unwrap();
+    old.write("too late").await;
+
+    let mut new = Host::new("new");
+    let told = |cluster| vec![format!("restored as {cluster}")];
+    let wrong = Host::new("new").with(|config| config.keyring = Keyring::new(OTHER_KEY, None).unwrap());
+    let refusal = crate::restore::<Journal>(&new.dir(), backup.path(), &wrong.config, told).await.unwrap_err();
+    assert!(refusal.to_string().starts_with("wrong cluster key"), "{refusal}");
+    let cluster = crate::restore::<Journal>(&new.dir(), backup.path(), &new.config, told).await.unwrap();
+    new.start().await;
+    assert_eq!((new.cluster_id(), new.data_key(), new.owned()), (cluster, old.data_key(), 1024));
+    assert_ne!(cluster, old.cluster_id());
+    assert_eq!(new.lines().await, ["kept".into(), format!("restored as {cluster}")]);
+}
