@@ -183,5 +183,6 @@ fn du_results(rpc: Element) -> Vec<DuResult> {
         outcome: outcome(entry),
         operation_performed: entry.field("OperationPerformed"),
     };
-    repeated(rpc, "Results").map(result).collect()
+    let is_entry = |element: &Element| element.children().any(|field| field.is("UUID") || field.is("CurrentState"));
+    repeated(rpc, "Results").filter(is_entry).map(result).collect()
 }

@@ -122,10 +122,9 @@ fn strings(parent: Element, name: &str) -> Vec<String> {
     parent.list(name, "string", Element::trimmed)
 }
 
-/// The entries called `name`. The schema repeats that element, but the standard's prose makes it an array of structs.
+/// Each element called `name`, and its children. The schema repeats that element, but the standard's prose makes it an
+/// array of structs, so an entry may be at either level.
 fn repeated<'a>(rpc: Element<'a>, name: &'a str) -> impl Iterator<Item = Element<'a>> {
     let elements = rpc.children().filter(move |child| child.is(name));
-    let candidates = elements.flat_map(|element| std::iter::once(element).chain(element.children()));
-    candidates
-        .filter(|entry| ["UUID", "URL", "CurrentState"].iter().any(|field| entry.child(field).present().is_some()))
+    elements.flat_map(|element| std::iter::once(element).chain(element.children()))
 }

@@ -92,11 +92,11 @@ fn time_window<'w>(xml: &'w mut Writer, window: &TimeWindow) -> &'w mut Writer {
 fn du_operation<'w>(xml: &'w mut Writer, operation: &DuOperation) -> &'w mut Writer {
     match operation {
         DuOperation::Install { location, uuid, execution_env_ref } => {
-            xml.raw("<Operations xsi:type=\"cwmp:InstallOpStruct\">").text("URL", &location.url).text("UUID", uuid);
-            login(xml, location).text("ExecutionEnvRef", execution_env_ref)
+            xml.raw("<Operations xsi:type=\"cwmp:InstallOpStruct\">").text("URL", &location.url);
+            login(optional_uuid(xml, uuid), location).text("ExecutionEnvRef", execution_env_ref)
         }
         DuOperation::Update { location, uuid, version } => {
-            xml.raw("<Operations xsi:type=\"cwmp:UpdateOpStruct\">").text("UUID", uuid).text("Version", version);
+            optional_uuid(xml.raw("<Operations xsi:type=\"cwmp:UpdateOpStruct\">"), uuid).text("Version", version);
             login(xml.text("URL", &location.url), location)
         }
         DuOperation::Uninstall { uuid, version, execution_env_ref } => {
@@ -105,4 +105,9 @@ fn du_operation<'w>(xml: &'w mut Writer, operation: &DuOperation) -> &'w mut Wri
         }
     }
     .raw("</Operations>")
+}
+
+/// The schema lets this UUID be absent, but not empty.
+fn optional_uuid<'w>(xml: &'w mut Writer, uuid: &str) -> &'w mut Writer {
+    if uuid.is_empty() { xml } else { xml.text("UUID", uuid) }
 }
