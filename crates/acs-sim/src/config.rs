@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use crate::device::METHODS;
 use crate::{Model, Quirk, StartError};
 
 /// The most devices in one fleet.
@@ -99,9 +100,23 @@ impl FleetConfig {
                 "the devices' address must be one that the ACS can dial",
             ),
         ];
-        match rules.into_iter().find(|(holds, _)| !holds) {
-            Some((_, remedy)) => Err(StartError::Config(remedy.to_owned())),
-            None => Ok(()),
+        if let Some((_, remedy)) = rules.into_iter().find(|(holds, _)| !holds) {
+            return Err(StartError::Config(remedy.to_owned()));
+        }
+        self.quirks.iter().try_for_each(|quirk| self.check_argument(quirk)).map_err(StartError::Config)
+    }
+
+    /// A misspelt argument would leave its quirk without effect, and a test passing for no reason.
+    fn check_argument(&self, quirk: &Quirk) -> Result<(), String> {
+        let mut paths = self.models.iter().flat_map(|model| model.subtree(""));
+        match quirk {
+            Quirk::DropsReply(method) if !METHODS.iter().any(|known| known.eq_ignore_ascii_case(method)) => {
+                Err(format!("drops-reply names {method:?}; choose one of {}", METHODS.join(", ")))
+            }
+            Quirk::Poisoned(ending) if ending.ends_with('.') || !paths.any(|(path, _)| path.ends_with(ending)) => {
+                Err(format!("poisoned names {ending:?}, but no parameter's path ends in that"))
+            }
+            _ => Ok(()),
         }
     }
 }

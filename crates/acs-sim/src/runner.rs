@@ -136,7 +136,8 @@ impl Shared {
             )
         });
         self.progress.lock().open_sessions += 1;
-        let outcome = self.dial(index, inform, &url, login, turn, cookies).await;
+        // Boxed, so that a device that is waiting for a permit does not yet hold the memory of an HTTP client.
+        let outcome = Box::pin(self.dial(index, inform, &url, login, turn, cookies)).await;
         let (outcome, is_known) = self.change(index, |device, now| {
             (device.end_session(outcome, now, rand::random()), device.ledger.informs_acknowledged > 0)
         });

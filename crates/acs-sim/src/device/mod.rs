@@ -22,7 +22,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use self::calls::Timers;
 use self::events::Events;
 use self::session::Session;
-pub(crate) use self::session::Step;
+pub(crate) use self::session::{METHODS, Step};
 use self::tree::Tree;
 pub(crate) use self::wake::{WakeReply, WakeRequest};
 use crate::{FleetConfig, Ledger, Login, Model, NoSuchParameter, Quirk};

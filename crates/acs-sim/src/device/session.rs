@@ -16,7 +16,7 @@ use crate::{CwmpVersion, Quirk, RpcRecord, SessionError, SessionRecord};
 const MAX_RESENDS: u8 = 3;
 
 /// The methods that a device carries out.
-const METHODS: [&str; 11] = [
+pub(crate) const METHODS: [&str; 11] = [
     "GetRPCMethods",
     "GetParameterNames",
     "GetParameterValues",

@@ -113,6 +113,9 @@ impl Model {
             let entry = Entry { writable, value_type: value_type.into(), value: value.into(), ..Entry::default() };
             rows.entry(format!("{root}{path}")).or_insert(entry);
         }
+        if rows[&format!("{root}DeviceInfo.ManufacturerOUI")].value.trim().is_empty() {
+            return Err(ModelError::File("DeviceInfo.ManufacturerOUI is empty; a device needs one, such as 0AC5E1"));
+        }
         let parents: Vec<_> = rows
             .keys()
             .flat_map(|path| path.match_indices('.').map(|(dot, _)| &path[..=dot]))
