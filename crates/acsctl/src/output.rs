@@ -60,7 +60,8 @@ impl Output {
         limit: Option<u32>,
         mut fetch: impl AsyncFnMut(i32, String) -> Result<(Vec<T>, String)>,
     ) -> Result {
-        const PAGE: usize = 1000;
+        // The server lowers this to what suits the list.
+        const PAGE: usize = 10_000;
         let limit = limit.map_or(usize::MAX, |limit| limit as usize);
         let (mut token, mut printed, mut table) = (String::new(), 0, Table::default());
         loop {

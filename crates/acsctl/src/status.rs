@@ -21,6 +21,7 @@ pub(crate) async fn run(client: &mut Client, output: &mut Output) -> Result {
         let summary = properties([
             ("leader", if status.leader.is_empty() { "none".into() } else { status.leader.clone() }),
             ("term", status.term.to_string()),
+            ("survives failures", status.survives_failures.to_string()),
             ("devices", status.devices.to_string()),
             ("answered by", status.answered_by.clone()),
         ]);
@@ -35,14 +36,17 @@ pub(crate) async fn run(client: &mut Client, output: &mut Output) -> Result {
 
 impl Row for Node {
     const KEY: &str = "nodes";
-    const HEADINGS: &[&str] = &["NAME", "ROLE", "PARTITIONS", "LAG", "PEER ADDRESS"];
+    const HEADINGS: &[&str] = &["NAME", "ROLE", "STATE", "PARTITIONS", "SESSIONS", "LAG", "VERSION", "PEER ADDRESS"];
 
     fn cells(&self) -> Vec<String> {
         vec![
             self.name.clone(),
             self.role().as_str_name().to_lowercase(),
+            self.liveness().as_str_name().to_lowercase(),
             self.partitions.to_string(),
+            self.sessions.to_string(),
             self.lag.map_or("-".into(), |lag| lag.to_string()),
+            or_dash(&self.version),
             or_dash(&self.peer_address),
         ]
     }

@@ -17,7 +17,9 @@ mod version;
 use condition::Condition;
 pub use error::ParseError;
 pub use field::{TextField, TimeField};
+use glob::{Case, Glob};
 use std::net::IpAddr;
+use value_test::ValueTest;
 
 /// The longest filter, in bytes.
 pub const MAX_LENGTH: usize = 16 * 1024;
@@ -53,6 +55,12 @@ impl Filter {
     /// Parses `text`. A blank filter matches every device.
     pub fn parse(text: &str) -> Result<Self, ParseError> {
         parser::parse(text).map_err(|mistake| ParseError::new(text, mistake))
+    }
+
+    /// The filter `path:*`.
+    pub fn has_value(path: &str) -> Self {
+        let anything = ValueTest::Pattern(Glob::anywhere(Vec::new(), Case::Exact), true);
+        Self { root: Expression::Condition(Condition::Parameter(0, anything)), paths: vec![path.into()] }
     }
 
     /// The parameter paths that the filter names, each once. A `*` segment stands for any instance number.

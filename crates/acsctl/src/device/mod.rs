@@ -95,9 +95,6 @@ pub(crate) struct Update {
     /// Record the login that the device expects in connection requests, from a file that holds user:password
     #[arg(long, value_name = "FILE", group = "what")]
     connection_request_login_file: Option<PathBuf>,
-    /// Remove the recorded connection request login
-    #[arg(long, group = "what", conflicts_with = "connection_request_login_file")]
-    no_connection_request_login: bool,
     #[command(flatten)]
     change: Change,
 }
@@ -164,19 +161,13 @@ impl Command {
 
 impl Update {
     async fn run(self, client: &mut Client, output: &mut Output) -> Result {
-        let login = match &self.connection_request_login_file {
-            Some(file) => {
-                let (username, password) = input::read_login(file)?;
-                Some(Login { username, password })
-            }
-            None => self.no_connection_request_login.then(Login::default),
-        };
+        let login = self.connection_request_login_file.as_deref().map(input::read_login).transpose()?;
         let request = UpdateDeviceRequest {
             id: self.id,
             add_tags: self.add_tag,
             remove_tags: self.remove_tag,
             mac: self.mac,
-            connection_request_login: login,
+            connection_request_login: login.map(|(username, password)| Login { username, password }),
             request_id: self.change.request_id.clone(),
             validate_only: self.change.dry_run,
         };

@@ -1,0 +1,10 @@
+//! A module for each gRPC service, all implemented by [`crate::backend::Backend`].
+
+mod cluster;
+mod devices;
+mod events;
+mod parameters;
+mod tasks;
+mod watch;
+
+type Reply<T> = Result<tonic::Response<T>, tonic::Status>;
