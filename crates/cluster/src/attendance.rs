@@ -101,7 +101,10 @@ impl<M: Machine> Attendance<M> {
         }
         self.in_touch = timeout(ANSWER_WITHIN, node.barrier()).await == Ok(Ok(()));
         if !self.in_touch {
-            return Err(Setback::Waiting("waiting to catch up with the leader".into()));
+            let (applied, address) = (node.store.applied_index(), node.peers.own_address());
+            return Err(Setback::Waiting(format!(
+                "catching up, at entry {applied}; the leader needs a majority, and to reach this node at {address}"
+            )));
         }
         self.last_in_touch = Instant::now();
         node.publish_roster();
@@ -118,9 +121,8 @@ impl<M: Machine> Attendance<M> {
             return Err(Setback::Fatal(reason));
         }
         let Some(ours) = node.peers.cluster() else { return Ok(()) };
-        let alone = node.everyone().iter().all(|id| *id == node.id);
         if let Some((peer, theirs)) = survey.only_strangers(ours)
-            && (alone || self.started.elapsed() > node.config.tuning.patience)
+            && (node.knows_no_others() || self.started.elapsed() > node.config.tuning.patience)
         {
             return Err(Setback::Fatal(format!(
                 "{} holds another cluster's data: it is of cluster {ours:016x}, but peer {peer} is in cluster \

@@ -3,6 +3,7 @@
 use crate::replica::{Command, Outcome};
 use crate::roster::Change;
 use crate::shared::{Shared, until};
+use crate::tasks::RaftThread;
 use crate::{CallError, Config, Keyring, Partitions, ProposeError, StartError, Status};
 use acsd_machine::{Machine, Records, Time};
 use acsd_store::DataDir;
@@ -12,9 +13,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
+use tokio::runtime::Handle;
 use tokio::sync::{broadcast, watch};
 use tokio::time::timeout;
-use tokio_util::sync::DropGuard;
 
 /// The largest request of [`Node::call`].
 pub const MAX_CALL_BYTES: usize = 34 << 20;
@@ -25,20 +26,28 @@ const HAND_OVER: Duration = Duration::from_secs(3);
 /// A running member of a cluster, which may be a cluster of one. Clones are cheap and share the node.
 pub struct Node<M: Machine> {
     pub(crate) shared: Arc<Shared<M>>,
-    stop_when_unused: Arc<DropGuard>,
+    pub(crate) thread: Arc<RaftThread>,
 }
 
 impl<M: Machine> Clone for Node<M> {
     fn clone(&self) -> Self {
-        Self { shared: self.shared.clone(), stop_when_unused: self.stop_when_unused.clone() }
+        Self { shared: self.shared.clone(), thread: self.thread.clone() }
     }
 }
 
 impl<M: Machine> Node<M> {
     /// Loads the local state and starts serving peers. The cluster may not have formed yet: see [`Self::formed`].
     pub async fn start(dir: DataDir, config: Config) -> Result<Self, StartError> {
-        let shared = Box::pin(crate::start::start(dir, config)).await?;
-        Ok(Self { stop_when_unused: Arc::new(shared.tasks.stop_on_drop()), shared })
+        let failed = |cause: &dyn std::error::Error| StartError::Failed(format!("cannot run Raft's thread: {cause}"));
+        let thread = Arc::new(RaftThread::new().map_err(|error| failed(&error))?);
+        let start = crate::start::start(dir, config, thread.tasks.clone(), Handle::current());
+        match thread.tasks.runtime.spawn(start).await.map_err(|error| failed(&error))? {
+            Ok(shared) => Ok(Self { shared, thread }),
+            Err(error) => {
+                thread.join().await;
+                Err(error)
+            }
+        }
     }
 
     /// Returns once this node is a member, has caught up, and has the cluster id and the data key. A node that is
@@ -201,5 +210,6 @@ impl<M: Machine> Node<M> {
     pub async fn shutdown(&self) {
         self.hand_over().await;
         self.shared.stop().await;
+        self.thread.join().await;
     }
 }

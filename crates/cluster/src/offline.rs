@@ -11,7 +11,7 @@ use crate::{Config, StartError};
 use acsd_machine::Machine;
 use acsd_store::{DataDir, PeerInfo, SnapshotFile, StoreError};
 use futures_util::future::join_all;
-use openraft::storage::RaftLogStorage;
+use openraft::{StorageHelper, storage::RaftLogStorage};
 use std::path::Path;
 
 /// What a stopped node holds. Of several survivors, recover from the one with the greatest `(term, index)`.
@@ -23,6 +23,8 @@ pub struct Survivor {
     pub term: u64,
     /// The index of its last entry.
     pub index: u64,
+    /// Whether any other node votes. If none does, there is nothing to recover from.
+    pub needs_others: bool,
     /// The names and addresses of the other members.
     pub others: Vec<(String, String)>,
 }
@@ -43,19 +45,27 @@ pub async fn restore<M: Machine>(
     Ok(cluster)
 }
 
-/// Reads what the stopped node in `dir` holds, and changes nothing.
+/// Reads what the stopped node in `dir` holds.
 pub async fn inspect<M: Machine>(dir: &DataDir, config: &Config) -> Result<Survivor, StartError> {
     let store = open::<M>(dir, config).await?;
+    let (mut log, mut machine) = (store.log(), store.state_machine());
+    // After a crash the applied state is behind the log, until this replays it.
+    let state = Box::pin(StorageHelper::new(&mut log, &mut machine).get_initial_state()).await;
+    let state = state.map_err(|error| StartError::Failed(format!("cannot read the log: {error}")))?;
+    let last = log.get_log_state().await.map_err(|error| StartError::Failed(error.to_string()))?.last_log_id;
     let roster = store.read(|replica, _| replica.roster.borrow().clone());
-    let log = store.log().get_log_state().await;
     store.close().await?;
-    let last = log.map_err(|error| StartError::Failed(format!("cannot read the log: {error}")))?.last_log_id;
     let (Some(cluster_id), Some(last)) = (roster.cluster, last) else {
         return Err(StartError::Refused(format!("{} holds no cluster's data", dir.path().display())));
     };
     let others = roster.members.values().map(|member| &member.card).filter(|card| card.id != store.node_id());
-    let others = others.map(|card| (card.name.clone(), card.address.clone())).collect();
-    Ok(Survivor { cluster_id, term: last.leader_id.term, index: last.index, others })
+    Ok(Survivor {
+        cluster_id,
+        term: last.leader_id.term,
+        index: last.index,
+        needs_others: state.membership_state.effective().voter_ids().any(|voter| voter != store.node_id()),
+        others: others.map(|card| (card.name.clone(), card.address.clone())).collect(),
+    })
 }
 
 /// After the permanent loss of a majority, makes the stopped node in `dir` a cluster of one, and returns its id. Writes
@@ -66,8 +76,8 @@ pub async fn recover<M: Machine>(
     commands: impl FnOnce(u64) -> Vec<M::Command>,
 ) -> Result<u64, StartError> {
     let survivor = inspect::<M>(dir, config).await?;
-    if survivor.others.is_empty() {
-        return Err(StartError::Refused("this node is its cluster's only member, so just start it".into()));
+    if !survivor.needs_others {
+        return Err(StartError::Refused("this node is its cluster's only voter, so just start it".into()));
     }
     let running = running_members(&survivor, config).await?;
     if !running.is_empty() {

@@ -76,3 +76,51 @@ impl<M: Machine> Machine for Replica<M> {
         self.product.settle(records);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Keyring;
+    use crate::peer::decode;
+    use crate::roster::tests::card;
+    use crate::roster::{Card, Standing};
+    use std::collections::BTreeMap;
+
+    /// Commands and the roster that they leave, as format 1 has them. It must stay readable for good.
+    const FORMAT_1: &[u8] = include_bytes!("../tests/fixtures/roster-1.postcard");
+
+    #[test]
+    fn first_stored_format_keeps_its_meaning() {
+        let keyring = Keyring::new(&[1; 32], None).unwrap();
+        let first = Card { keys: keyring.fingerprints(), cwmp_url: Some("http://a/".into()), ..card(1, "a") };
+        let changes = [
+            Change::Found { cluster: 9, version: 1, data_key: keyring.wrap(&[7; 32]) },
+            Change::Admit(first),
+            Change::Admit(card(2, "b")),
+            Change::Admit(card(3, "b")),
+            Change::Admit(card(4, "c")),
+            Change::Admit(card(5, "d")),
+            Change::SetServing(1, true),
+            Change::SetDrained(3, true),
+            Change::SetWeight(1, 300),
+            Change::Assign(vec![(0, 1), (1023, 3)]),
+            Change::Expel(4),
+            Change::Forget(5),
+            Change::RaiseVersion(1),
+            Change::Wrap(keyring.wrap(&[7; 32])),
+        ];
+        let (commands, stored): (Vec<Command<()>>, Roster) = decode(FORMAT_1).unwrap();
+        assert_eq!(commands.len(), changes.len());
+        let mut roster = Roster::default();
+        for (command, change) in commands.into_iter().zip(changes) {
+            assert!(matches!(command, Command::Roster(logged) if logged == change));
+            roster.apply(change).unwrap();
+        }
+        assert_eq!(roster, stored);
+        assert_eq!(keyring.unwrap_data_key(&stored.data_key), Ok([7; 32]));
+        assert_eq!(
+            (stored.members[&2].standing, stored.owners),
+            (Standing::Replaced, BTreeMap::from([(0, 1), (1023, 3)]))
+        );
+    }
+}

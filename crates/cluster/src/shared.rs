@@ -35,6 +35,7 @@ pub(crate) struct Shared<M: Machine> {
     pub(crate) peers: Arc<Peers>,
     pub(crate) rumours: Arc<Rumours>,
     pub(crate) tasks: Tasks,
+    pub(crate) product_tasks: Tasks,
     pub(crate) clock: Clock,
     pub(crate) proposals: proposer::Queue<M::Outcome>,
     pub(crate) barriers: barrier::Queue,
@@ -80,6 +81,10 @@ impl<M: Machine> Shared<M> {
     /// Everyone in the roster or in Raft's membership. The two differ while a node joins or leaves.
     pub(crate) fn everyone(&self) -> BTreeSet<NodeId> {
         self.roster().members.keys().chain(self.membership().nodes().map(|(id, _)| id)).copied().collect()
+    }
+
+    pub(crate) fn knows_no_others(&self) -> bool {
+        self.everyone().iter().all(|id| *id == self.id)
     }
 
     pub(crate) fn leader(&self) -> Option<NodeId> {

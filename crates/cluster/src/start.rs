@@ -3,7 +3,6 @@
 use crate::clock::Clock;
 use crate::peer::{Gossip, Network, Peers, Rumours, Tls};
 use crate::replica::Replica;
-use crate::roster::Roster;
 use crate::shared::{Life, Raft, Shared};
 use crate::{Config, StartError, Tuning, attendance, proposer, tasks::Tasks};
 use acsd_machine::Machine;
@@ -14,9 +13,16 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use tokio::net::{TcpListener, UdpSocket};
+use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-pub(crate) async fn start<M: Machine>(dir: DataDir, config: Config) -> Result<Arc<Shared<M>>, StartError> {
+/// Runs on the thread of `tasks`, so that Raft and the sockets stay there.
+pub(crate) async fn start<M: Machine>(
+    dir: DataDir,
+    config: Config,
+    tasks: Tasks,
+    product: Handle,
+) -> Result<Arc<Shared<M>>, StartError> {
     config.check()?;
     let address = config.peer_listen;
     let (listener, socket, bound) = listen(address).await.map_err(|cause| StartError::Listen { address, cause })?;
@@ -31,7 +37,8 @@ pub(crate) async fn start<M: Machine>(dir: DataDir, config: Config) -> Result<Ar
         raft,
         peers,
         rumours: Arc::new(Rumours::default()),
-        tasks: Tasks::default(),
+        product_tasks: tasks.on(product),
+        tasks,
         clock: Clock::new(config.tuning.clock),
         proposals: proposer::Queue::new(),
         barriers: Default::default(),
@@ -56,7 +63,7 @@ pub(crate) async fn start<M: Machine>(dir: DataDir, config: Config) -> Result<Ar
     tasks.spawn(shared.peers.clone().keep_resolved());
     tasks.spawn(shared.clone().serve(listener));
     tasks.spawn(shared.clone().follow_roster());
-    tasks.spawn(shared.clone().run_proposer());
+    shared.product_tasks.spawn(shared.clone().run_proposer());
     tasks.spawn(shared.clone().run_barriers());
     tasks.spawn(shared.clone().take_snapshots());
     tasks.spawn(shared.clone().steward());
@@ -115,15 +122,15 @@ fn raft_config(tuning: &Tuning) -> Result<Arc<openraft::Config>, StartError> {
 impl<M: Machine> Shared<M> {
     /// Takes up the cluster that the data belongs to, if this program and key can.
     async fn resume(&self, dir: &DataDir) -> Result<(), StartError> {
-        let roster: Arc<Roster> = self.roster();
-        roster.check_formats(&self.config.tuning.formats).map_err(StartError::Refused)?;
-        // With peers, this node may only have missed a rotation, and will learn of it.
-        if roster.cluster.is_some() && self.everyone().iter().all(|id| *id == self.id) {
-            self.config.keyring.unwrap_data_key(&roster.data_key).map_err(StartError::Refused)?;
-        }
+        let roster = self.roster();
         if self.raft.is_initialized().await.map_err(|error| StartError::Failed(error.to_string()))? {
             let cluster = roster.cluster.map_or_else(|| attendance::read_binding(dir), Ok);
             self.peers.bind(cluster.map_err(StartError::Failed)?);
+        }
+        roster.check_formats(&self.config.tuning.formats).map_err(StartError::Refused)?;
+        // With peers, this node may only have missed a rotation, and will learn of it.
+        if roster.cluster.is_some() && self.knows_no_others() {
+            self.config.keyring.unwrap_data_key(&roster.data_key).map_err(StartError::Refused)?;
         }
         Ok(())
     }

@@ -42,12 +42,17 @@ impl<M: Machine> Shared<M> {
     pub(crate) async fn steward(self: Arc<Self>) {
         let mut rosters = self.roster.subscribe();
         let mut watch: Option<Watch> = None;
+        let mut last_leader = None;
         loop {
             rosters.mark_unchanged();
+            let (leader, term) = self.metrics(|metrics| (metrics.current_leader, metrics.current_term));
+            let name = leader.and_then(|id| Some(self.roster().members.get(&id)?.card.name.clone()));
+            if name.is_some() && last_leader.replace(leader) != Some(leader) {
+                tracing::info!(leader = name, term, "the cluster has a leader");
+            }
             let offset = |id| if id == self.id { Some(0) } else { self.rumours.clock_offset(id) };
             self.clock.compare(&self.membership().voter_ids().map(offset).collect::<Vec<_>>());
             if self.raft.is_leader() {
-                let term = self.metrics(|metrics| metrics.current_term);
                 watch.take_if(|watch| watch.term != term);
                 let watch = watch.get_or_insert_with(|| Watch::new(term, self.store.applied_index()));
                 match timeout(STEP_WITHIN, Box::pin(self.act(watch))).await {
@@ -60,7 +65,7 @@ impl<M: Machine> Shared<M> {
             }
             let pause = match (self.life.alone.load(SeqCst), self.roster().members.is_empty()) {
                 (true, _) => LOOK_EVERY_ALONE,
-                (false, true) if self.peers.cluster().is_some() => POLL,
+                (false, true) => POLL,
                 (false, _) => LOOK_EVERY,
             };
             let _ = timeout(pause, rosters.changed()).await;
@@ -165,7 +170,6 @@ impl<M: Machine> Shared<M> {
                 },
                 health: verdict.health,
                 fit: verdict.steady && keeps_up && member.is_some_and(|member| member.serving),
-                // A leader that has only just started is not serving yet either, but will be.
                 would_lead: clock_agrees
                     && member.is_none_or(|member| !member.drained)
                     && !(is_me && self.life.stopping.load(SeqCst)),

@@ -19,6 +19,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::net::{TcpStream, lookup_host};
+use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 use tonic::transport::{Channel, Endpoint};
@@ -42,6 +43,8 @@ pub(super) enum Lane {
 pub(crate) struct Peers {
     pub(super) id: NodeId,
     pub(super) tls: Tls,
+    /// Drives every connection but those for the product's calls.
+    runtime: Handle,
     cluster: OnceLock<u64>,
     own: Arc<OwnAddress>,
     book: Mutex<Book>,
@@ -90,6 +93,7 @@ impl Peers {
         Self {
             id,
             tls,
+            runtime: Handle::current(),
             cluster: OnceLock::new(),
             own: Arc::new(OwnAddress { advertised, is_wildcard, seen: Mutex::new(listening) }),
             book: Mutex::default(),
@@ -126,9 +130,13 @@ impl Peers {
     }
 
     pub(crate) fn set_members(&self, roster: &Roster) {
-        let committed = roster.members.iter().map(|(id, member)| (*id, member.card.address.clone())).collect();
+        let committed: BTreeMap<_, _> =
+            roster.members.iter().map(|(id, member)| (*id, member.card.address.clone())).collect();
         let mut book = self.book.lock();
         if book.committed != committed {
+            // A node that has committed a new address has left the one that it last greeted from.
+            let Book { committed: before, greeted } = &mut *book;
+            greeted.retain(|id, _| before.get(id).is_none_or(|address| committed.get(id) == Some(address)));
             book.committed = committed;
             self.book_changed.notify_one();
         }
@@ -227,7 +235,9 @@ impl Peers {
             return client.clone();
         }
         let (address, tls, own) = (route.0.clone(), self.tls.clone(), self.own.clone());
-        let connector = tower::service_fn(move |_| dial(address.clone(), tls.clone(), own.clone()));
+        let lane = route.1;
+        let connector = tower::service_fn(move |_| dial(address.clone(), lane, tls.clone(), own.clone()));
+        let _driven_there = (lane != Lane::Calls).then(|| self.runtime.enter());
         let channel = Endpoint::from_static("http://peer")
             .http2_keep_alive_interval(PING_AFTER)
             .keep_alive_timeout(PONG_WITHIN)
@@ -242,11 +252,12 @@ impl Peers {
 
 async fn dial(
     address: String,
+    lane: Lane,
     tls: Tls,
     own: Arc<OwnAddress>,
 ) -> Result<TokioIo<tokio_rustls::client::TlsStream<TcpStream>>, PeerError> {
     let connect = async {
-        let stream = tls.connect(TcpStream::connect(&address).await?).await?;
+        let stream = tls.connect(TcpStream::connect(&address).await?, lane).await?;
         own.observe(stream.get_ref().0.local_addr()?);
         Ok(TokioIo::new(stream))
     };
@@ -271,4 +282,24 @@ pub(super) async fn resolve(address: &str) -> Result<Vec<SocketAddr>, PeerError>
 
 pub(super) fn is_dialable(address: &str) -> bool {
     !address.is_empty() && !address.parse().is_ok_and(|address: SocketAddr| address.ip().is_unspecified())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after_seeing(listening: &str, locals: &[&str]) -> String {
+        let listening: SocketAddr = listening.parse().unwrap();
+        let own = OwnAddress { advertised: None, is_wildcard: listening.ip().is_unspecified(), seen: listening.into() };
+        locals.iter().for_each(|local| own.observe(local.parse().unwrap()));
+        own.seen.into_inner().to_string()
+    }
+
+    #[test]
+    fn wildcard_listener_settles_on_the_first_address_that_others_can_reach() {
+        assert_eq!(after_seeing("0.0.0.0:7567", &["127.0.0.1:1", "10.0.0.5:2", "10.0.1.5:3"]), "10.0.0.5:7567");
+        assert_eq!(after_seeing("[::]:7567", &["[::ffff:10.0.0.5]:1"]), "10.0.0.5:7567");
+        assert_eq!(after_seeing("0.0.0.0:7567", &["[fd00::5]:1"]), "0.0.0.0:7567");
+        assert_eq!(after_seeing("127.0.0.1:7567", &["10.0.0.5:1"]), "127.0.0.1:7567");
+    }
 }

@@ -3,9 +3,10 @@
 use super::client::{PING_AFTER, PONG_WITHIN, WINDOW_BYTES};
 use super::proto::peer_server::{Peer, PeerServer};
 use super::proto::{Envelope, Greeting, Reply};
-use super::tls::is_wrong_key;
+use super::tls::{CALLS_NAME, is_wrong_key};
 use super::wire::{Answer, Declined, MAX_MESSAGE_BYTES, Question, decode, encode};
 use crate::shared::Shared;
+use crate::tasks::Tasks;
 use acsd_machine::Machine;
 use acsd_store::{Snapshot, TypeConfig, Vote};
 use bytes::Bytes;
@@ -19,12 +20,14 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use std::fmt::Display;
 use std::future::ready;
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
+use tokio_rustls::server::TlsStream;
 use tonic::{Request, Response, Status, Streaming};
 
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(3);
@@ -42,7 +45,7 @@ impl<M: Machine> Shared<M> {
         let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
         while let Ok(permit) = handshakes.clone().acquire_owned().await {
             match listener.accept().await {
-                Ok((stream, from)) => self.tasks.spawn(service.clone().serve_connection(stream, from, permit)),
+                Ok((stream, from)) => self.tasks.spawn(service.clone().accept(stream, from, permit)),
                 Err(error) => {
                     service.complain(format_args!("cannot accept a peer's connection: {error}"));
                     sleep(crate::shared::POLL).await;
@@ -101,9 +104,9 @@ impl<M: Machine> Shared<M> {
 }
 
 impl<M: Machine> Service<M> {
-    async fn serve_connection(self: Arc<Self>, stream: TcpStream, from: SocketAddr, permit: OwnedSemaphorePermit) {
+    async fn accept(self: Arc<Self>, stream: TcpStream, from: SocketAddr, permit: OwnedSemaphorePermit) {
         let node = self.node.clone();
-        let stream = match timeout(HANDSHAKE_WITHIN, node.peers.tls.accept(stream)).await {
+        let mut stream = match timeout(HANDSHAKE_WITHIN, node.peers.tls.accept(stream)).await {
             Ok(Ok(stream)) => stream,
             Ok(Err(error)) if is_wrong_key(&error) => {
                 return self.complain(format_args!("refused a peer at {}: it has a different cluster key", from.ip()));
@@ -114,8 +117,17 @@ impl<M: Machine> Service<M> {
         if let Ok(local) = stream.get_ref().0.local_addr() {
             node.peers.observe_own_address(local);
         }
+        let (socket, session) = stream.get_mut();
+        let tasks = if session.server_name() == Some(CALLS_NAME) { &node.product_tasks } else { &node.tasks };
+        match rehome(socket, tasks) {
+            Ok(()) => tasks.spawn(self.serve_connection(stream, from, tasks.clone())),
+            Err(error) => self.complain(format_args!("cannot serve a peer's connection: {error}")),
+        }
+    }
+
+    async fn serve_connection(self: Arc<Self>, stream: TlsStream<TcpStream>, from: SocketAddr, tasks: Tasks) {
         let service = PeerServer::from_arc(self).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        let mut http = http2::Builder::new(node.tasks.clone());
+        let mut http = http2::Builder::new(tasks);
         http.timer(TokioTimer::new())
             .keep_alive_interval(PING_AFTER * 5)
             .keep_alive_timeout(PONG_WITHIN)
@@ -136,6 +148,13 @@ impl<M: Machine> Service<M> {
             tracing::warn!("{complaint}");
         }
     }
+}
+
+/// Has the runtime of `tasks` watch the socket, so that no other thread wakes for its traffic.
+fn rehome(socket: &mut TcpStream, tasks: &Tasks) -> io::Result<()> {
+    let _there = tasks.runtime.enter();
+    *socket = TcpStream::from_std(socket2::SockRef::from(&*socket).try_clone()?.into())?;
+    Ok(())
 }
 
 fn internal(error: impl Display) -> Status {

@@ -3,6 +3,7 @@
 //! Each key yields the same Ed25519 authority on every node, and a node issues itself a certificate at start. So a
 //! handshake proves that both ends hold a cluster key; which node is which is checked in each call.
 
+use super::client::Lane;
 use crate::keyring::listed;
 use crate::{Keyring, StartError};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PKCS_ED25519};
@@ -16,6 +17,8 @@ use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 
 const PEER_NAME: &str = "peer.acsd.invalid";
+/// Asking for this name marks a connection as one for the product's calls.
+pub(super) const CALLS_NAME: &str = "calls.acsd.invalid";
 /// What comes before an Ed25519 seed in PKCS #8 (RFC 8410).
 const PKCS8_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
@@ -45,7 +48,12 @@ impl Tls {
         }
         // The default validity spans millennia, so that a wrong clock cannot cut a node off.
         let key = KeyPair::generate_for(&PKCS_ED25519)?;
-        let chain = vec![CertificateParams::new([PEER_NAME.into()])?.signed_by(&key, &authorities[0])?.der().clone()];
+        let chain = vec![
+            CertificateParams::new([PEER_NAME.into(), CALLS_NAME.into()])?
+                .signed_by(&key, &authorities[0])?
+                .der()
+                .clone(),
+        ];
         let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
 
         #[allow(deprecated, reason = "ring lacks only post-quantum key exchange, and keeps the build simple")]
@@ -70,9 +78,10 @@ impl Tls {
         self.acceptor.accept(stream).await
     }
 
-    pub(super) async fn connect(&self, stream: TcpStream) -> io::Result<client::TlsStream<TcpStream>> {
+    pub(super) async fn connect(&self, stream: TcpStream, lane: Lane) -> io::Result<client::TlsStream<TcpStream>> {
         stream.set_nodelay(true)?;
-        self.connector.connect(ServerName::try_from(PEER_NAME).map_err(io::Error::other)?, stream).await
+        let name = if lane == Lane::Calls { CALLS_NAME } else { PEER_NAME };
+        self.connector.connect(ServerName::try_from(name).map_err(io::Error::other)?, stream).await
     }
 }
 

@@ -12,9 +12,10 @@ use proptest::test_runner::RngSeed;
 use std::net::{SocketAddr, TcpListener, UdpSocket};
 use std::ops::Deref;
 use std::sync::atomic::AtomicBool;
+use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 use tempfile::TempDir;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Handle, Runtime};
 use tokio::time::{sleep, timeout};
 
 const KEY: &[u8] = b"the cluster key of all these tests";
@@ -140,14 +141,14 @@ impl Host {
     }
 
     async fn stop(&mut self) {
-        self.hand_over().await;
+        self.shutdown().await;
         self.kill().await;
     }
 
-    /// Stops without a word to the others.
+    /// Stops without a word to the others, and without closing the store.
     async fn kill(&mut self) {
         let (node, runtime) = self.running.take().unwrap();
-        node.shared.stop().await;
+        node.thread.join().await;
         tokio::task::spawn_blocking(|| drop((node, runtime))).await.unwrap();
     }
 
@@ -155,11 +156,13 @@ impl Host {
         self.disk = tempfile::tempdir().unwrap();
     }
 
-    /// Freezes the node's only thread until the result is dropped.
-    fn pause(&self) -> std::sync::mpsc::Sender<()> {
-        let (resume, resumed) = std::sync::mpsc::channel();
-        self.running.as_ref().unwrap().1.spawn(async move { resumed.recv() });
-        resume
+    fn runtime(&self) -> &Handle {
+        self.running.as_ref().unwrap().1.handle()
+    }
+
+    /// Freezes both of the node's threads until the result is dropped.
+    fn pause(&self) -> [Sender<()>; 2] {
+        [self.runtime(), &self.shared.tasks.runtime].map(occupy)
     }
 
     fn set_link(&self, other: &Host, is_up: bool) {
@@ -260,6 +263,14 @@ fn reserve_port() -> (SocketAddr, (TcpListener, UdpSocket)) {
             return (address, (listener, socket));
         }
     }
+}
+
+/// Blocks a runtime's only worker until the result is dropped.
+fn occupy(runtime: &Handle) -> Sender<()> {
+    let ((resume, resumed), (block, blocked)) = (mpsc::channel(), mpsc::channel());
+    runtime.spawn(async move { (block.send(()), resumed.recv()) });
+    blocked.recv().unwrap();
+    resume
 }
 
 async fn eventually(what: &str, holds: impl Fn() -> bool) {
