@@ -8,6 +8,9 @@ lint:
     - RPC_REQUEST_RESPONSE_UNIQUE
     # and do not prefix the values of a nested enum (AIP-126).
     - ENUM_VALUE_PREFIX
+  ignore:
+    # Spoken between nodes only.
+    - acsd/peer
 breaking:
   use:
     - FILE

@@ -16,6 +16,8 @@ pub(crate) enum Error {
     Invalid { field: &'static str, problem: String },
     #[error("the call needs a valid token; send `authorization: Bearer TOKEN`, from admin.token in the data directory")]
     NoToken,
+    #[error("no such service; leave the name empty for the whole node")]
+    NoService,
     /// With the id of the device or task that it concerns.
     #[error("{}", explain(*.0, .1))]
     Refused(Refusal, String),
@@ -42,7 +44,7 @@ impl Error {
         match self {
             Self::Invalid { .. } | Self::Refused(Refusal::RequestIdReused, _) => Code::InvalidArgument,
             Self::NoToken => Code::Unauthenticated,
-            Self::Refused(Refusal::NoDevice | Refusal::NoTask, _) => Code::NotFound,
+            Self::NoService | Self::Refused(Refusal::NoDevice | Refusal::NoTask, _) => Code::NotFound,
             Self::Refused(Refusal::WrongState(_) | Refusal::TooManyTags, _) => Code::FailedPrecondition,
             Self::Refused(Refusal::TooManyTasks, _) => Code::ResourceExhausted,
             Self::Refused(Refusal::Stale | Refusal::Fenced, _) => Code::Aborted,

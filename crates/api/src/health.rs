@@ -1,11 +1,16 @@
 //! Liveness and readiness, for probes of either kind: gRPC's and plain HTTP.
 
 use crate::backend::Backend;
-use acsd_proto::v1::{device_service_server, event_service_server, task_service_server};
+use crate::error::Error;
+use acsd_proto::v1::{cluster_service_server, device_service_server, event_service_server, task_service_server};
 use axum::http::StatusCode;
 use axum::{Router, routing::get};
+use futures_util::stream::{self, BoxStream, StreamExt};
 use std::time::Duration;
-use tonic_health::{ServingStatus, server::HealthReporter};
+use tonic::{Request, Response, Status};
+use tonic_health::pb::{
+    HealthCheckRequest, HealthCheckResponse, health_check_response::ServingStatus, health_server::Health,
+};
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -20,22 +25,46 @@ pub(crate) fn add_routes(router: Router, backend: Backend) -> Router {
     router.route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness))
 }
 
-/// Keeps gRPC's health service in step with the node's readiness, for as long as it is polled.
-pub(crate) async fn report(reporter: HealthReporter, backend: &Backend) {
-    let services = [
-        "",
-        device_service_server::SERVICE_NAME,
-        task_service_server::SERVICE_NAME,
-        event_service_server::SERVICE_NAME,
-    ];
-    let mut reported = None;
-    loop {
-        let status = if backend.node.is_ready() { ServingStatus::Serving } else { ServingStatus::NotServing };
-        if reported.replace(status) != Some(status) {
-            for service in services {
-                reporter.set_service_status(service, status).await;
+impl Backend {
+    /// The health of `service`; the empty name is the whole node.
+    fn health(&self, service: &str) -> ServingStatus {
+        match service {
+            cluster_service_server::SERVICE_NAME => ServingStatus::Serving,
+            ""
+            | device_service_server::SERVICE_NAME
+            | task_service_server::SERVICE_NAME
+            | event_service_server::SERVICE_NAME => {
+                if self.node.is_ready() {
+                    ServingStatus::Serving
+                } else {
+                    ServingStatus::NotServing
+                }
             }
+            _ => ServingStatus::ServiceUnknown,
         }
-        tokio::time::sleep(POLL).await;
+    }
+}
+
+#[tonic::async_trait]
+impl Health for Backend {
+    async fn check(&self, request: Request<HealthCheckRequest>) -> Result<Response<HealthCheckResponse>, Status> {
+        match self.health(&request.get_ref().service) {
+            ServingStatus::ServiceUnknown => Err(Error::NoService.into()),
+            status => Ok(Response::new(HealthCheckResponse { status: status.into() })),
+        }
+    }
+
+    type WatchStream = BoxStream<'static, Result<HealthCheckResponse, Status>>;
+
+    async fn watch(&self, request: Request<HealthCheckRequest>) -> Result<Response<Self::WatchStream>, Status> {
+        let start = (self.clone(), request.into_inner().service, None);
+        let changes = stream::unfold(start, |(backend, service, sent)| async move {
+            while Some(backend.health(&service)) == sent {
+                tokio::time::sleep(POLL).await;
+            }
+            let status = backend.health(&service);
+            Some((Ok(HealthCheckResponse { status: status.into() }), (backend, service, Some(status))))
+        });
+        Ok(Response::new(changes.take_until(self.stopping.clone().cancelled_owned()).boxed()))
     }
 }

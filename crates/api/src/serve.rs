@@ -16,6 +16,7 @@ use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic::transport::Server;
+use tonic_health::pb::health_server::HealthServer;
 
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(5);
 const MAX_HANDSHAKES: usize = 1024;
@@ -37,8 +38,7 @@ pub enum ServeError {
 /// Serves gRPC, `/healthz` and `/readyz` on `listener` until `stop` fires and the calls in progress have ended.
 pub async fn serve(api: Api, listener: TcpListener, stop: CancellationToken) -> Result<(), ServeError> {
     let backend = Backend::new(api.node, api.refused_logins, stop.clone());
-    let (reporter, health_service) = tonic_health::server::health_reporter();
-    let routes = routes(&backend, Tokens::new(&api.tokens))?.add_service(health_service);
+    let routes = routes(&backend, Tokens::new(&api.tokens))?;
     let routes = Routes::from(health::add_routes(routes.into_axum_router(), backend.clone()));
     let server = Server::builder().accept_http1(true).http2_keepalive_interval(Some(KEEPALIVE)).add_routes(routes);
 
@@ -56,9 +56,6 @@ pub async fn serve(api: Api, listener: TcpListener, stop: CancellationToken) -> 
         sleep(DRAIN).await;
     };
     tokio::select! {
-        // The health service must know the truth before the first call is taken.
-        biased;
-        () = health::report(reporter, &backend) => {}
         served = serving => served?,
         () = overdue => tracing::debug!("stopped with API calls still open"),
     }
@@ -72,11 +69,13 @@ fn routes(backend: &Backend, tokens: Tokens) -> Result<Routes, ServeError> {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(acsd_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
     };
     Ok(Routes::new(ClusterServiceServer::with_interceptor(backend.clone(), tokens.clone()))
         .add_service(DeviceServiceServer::with_interceptor(backend.clone(), tokens.clone()))
         .add_service(TaskServiceServer::with_interceptor(backend.clone(), tokens.clone()))
         .add_service(EventServiceServer::with_interceptor(backend.clone(), tokens))
+        .add_service(HealthServer::new(backend.clone()))
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?))
 }

@@ -13,6 +13,8 @@ use acsd_state::{Change, MAX_TAGS, Refusal, Row};
 use std::cmp::Reverse;
 use tonic::{Request, Response};
 
+/// No device has a longer id, so one that is longer is kept out of the log.
+const MAX_ID_LENGTH: usize = 16 * 1024;
 const MAX_TAG_LENGTH: usize = 64;
 /// TR-069's bound on either half of a login.
 const MAX_LOGIN_LENGTH: usize = 256;
@@ -79,7 +81,7 @@ impl DeviceService for Backend {
         let v1::DeleteDeviceRequest { id, request_id, validate_only } = request.into_inner();
         let request_id = RequestId::new(request_id)?;
         self.catch_up().await?;
-        if validate_only {
+        if validate_only || id.len() > MAX_ID_LENGTH {
             self.device(&id, |_, _| Ok(()))?;
         } else {
             // Not looked up first: if it is gone, that may be the work of this very request, sent before.
