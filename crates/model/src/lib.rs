@@ -14,6 +14,7 @@ mod step;
 mod task;
 pub mod tree;
 mod value;
+mod weight;
 
 pub use acsd_machine::Time;
 pub use device::{Activity, DataModel, Device, DeviceNumber, Model, PARTITIONS, WakeLogin};
@@ -26,3 +27,4 @@ pub use secret::{Vault, is_secret};
 pub use step::{Assignment, AttributeEdit, Step, StepError, normalise_steps};
 pub use task::{Task, TaskId, default_lifetime};
 pub use value::{Value, ValueType, parse_bool};
+pub use weight::{WakeNeed, Weight};

@@ -31,8 +31,8 @@ pub enum Command {
     ClaimStep(ClaimStep),
     /// A session tells how a step went.
     ReportStep(Box<ReportStep>),
-    /// What came of a connection request, for the operators of that device's tasks.
-    NoteWake(DeviceNumber, Wake),
+    /// What came of connection requests, for the operators of those devices' tasks.
+    NoteWakes(Vec<(DeviceNumber, Wake)>),
     /// Ends those of these tasks whose deadline has passed.
     ExpireTasks(Vec<TaskId>),
     /// Drops what has been kept long enough.
@@ -262,6 +262,8 @@ pub enum Refusal {
 pub enum Notice {
     /// There is a new reason, or a new way, to wake this device, or it has a new owner.
     Work(DeviceNumber),
+    /// There are new reasons to wake many devices: look at all that have tasks.
+    Sweep,
     /// This task has changed.
     Task(TaskId),
 }

@@ -5,7 +5,9 @@ use crate::records::{self, Table};
 use crate::{ModelKnowledge, State, shapes};
 use acsd_machine::{Records, StorageError};
 use acsd_model::tree::{Layers, Packed, Shape, ShapeId};
-use acsd_model::{Activity, Device, DeviceNumber, Event, EventNumber, Model, Task, TaskId, Time, WakeLogin};
+use acsd_model::{
+    Activity, Device, DeviceNumber, Event, EventNumber, Model, Task, TaskId, Time, WakeLogin, WakeNeed, Weight,
+};
 use std::ops::{ControlFlow, Range};
 use std::{sync::Arc, time::Duration};
 
@@ -193,17 +195,17 @@ impl View<'_> {
         self.state.queue.of_device(device).filter(is_due).map(|(id, _)| id)
     }
 
-    /// From when a connection request to this device is wanted, if it is at all.
-    pub fn wake_from(&self, device: DeviceNumber) -> Option<Time> {
-        let (mut is_wanted, mut from) = (false, Time(0));
-        for (_, need) in self.state.queue.of_device(device) {
+    /// Why a connection request to this device is wanted, if it is at all.
+    pub fn wake_need(&self, device: DeviceNumber) -> Option<WakeNeed> {
+        let (mut oldest, mut from) = (None, Time(0));
+        for (id, need) in self.state.queue.of_device(device) {
             match need {
-                Need::Session => is_wanted = true,
+                Need::Session => oldest = oldest.or(Some(id)),
                 Need::Restart(asked_at) => from = from.max(asked_at + RESTART_QUIET),
                 Need::LaterSession | Need::Release => {}
             }
         }
-        is_wanted.then_some(from)
+        oldest.map(|task| WakeNeed { from, weight: Weight::HELP_DESK, task, is_awaited: true })
     }
 
     /// The first device, from `from` on, that has an unfinished task.

@@ -22,7 +22,11 @@ async fn waiting_tells_of_an_unreachable_device_and_survives_a_failover() {
     hear(&mut progress, "task 1 queued").await;
     bench.stop.cancel();
     hear(&mut progress, "lost the node").await;
-    bench.node.propose(Command::NoteWake(DeviceNumber(0), Wake::Unreachable("no route".into()))).await.unwrap();
+    bench
+        .node
+        .propose(Command::NoteWakes(vec![(DeviceNumber(0), Wake::Unreachable("no route".into()))]))
+        .await
+        .unwrap();
     hear(&mut progress, "not reachable (no route); the task stays queued for its next Inform").await;
 
     let values = bench.tree(&DeviceId::new("02AC50", "", "0"), &[("Device.Password", "hunter2")]).to_bytes().into();

@@ -55,7 +55,9 @@ impl Apply<'_> {
             Command::Request { id: Some(id), change } => self.change_once(&id, change),
             Command::ClaimStep(claim) => self.claim_step(claim),
             Command::ReportStep(report) => self.report_step(*report),
-            Command::NoteWake(device, wake) => self.note_wake(device, &wake),
+            Command::NoteWakes(notes) => {
+                notes.iter().try_for_each(|(device, wake)| self.note_wake(*device, wake)).map(|()| Outcome::Done)
+            }
             Command::ExpireTasks(tasks) => self.expire_tasks(&tasks),
             Command::Prune(prune) => self.prune(prune),
             Command::Restored { former_cluster } => {

@@ -82,14 +82,14 @@ impl Apply<'_> {
         Ok(Outcome::Task(id))
     }
 
-    pub(super) fn note_wake(&mut self, device: DeviceNumber, wake: &Wake) -> Applied {
+    pub(super) fn note_wake(&mut self, device: DeviceNumber, wake: &Wake) -> Applied<()> {
         let waiting = self.state.queue.of_device(device).filter(|(_, need)| *need == Need::Session);
         for (id, _) in waiting.collect::<Vec<_>>() {
             let mut task = self.task(id)?;
             task.run.wake = Some((self.now, wake.clone()));
             self.save(&task);
         }
-        Ok(Outcome::Done)
+        Ok(())
     }
 
     pub(super) fn task(&self, id: TaskId) -> Applied<Task> {

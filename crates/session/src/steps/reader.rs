@@ -1,0 +1,220 @@
+//! Reads names and values in as few requests as the device can bear, and goes round what it cannot.
+
+use super::{MAX_PATH_FAULTS, fault_at, finding_at};
+use crate::learning::node_of;
+use crate::run::{Attempt, Halt};
+use acsd_cwmp::{AcsRequest, CpeResponse, Fault, fault_code};
+use acsd_machine::StorageError;
+use acsd_model::tree::{Listing, Node};
+use acsd_model::{BadPath, PathFault, path};
+use acsd_state::Reader;
+use std::collections::{BTreeSet, VecDeque};
+
+/// So many names of the longest kind still fit the 32 KiB that every device accepts.
+const BATCH_SIZE: u16 = 64;
+/// A device that is silent on fewer names than this has another problem.
+const LEAST_BATCH_FROM_SILENCE: u16 = 8;
+/// The deepest standard paths have twelve segments.
+const MAX_DEPTH: usize = 20;
+
+pub(super) struct TreeReader<'a, 'b, R> {
+    pub(super) attempt: &'a mut Attempt<'b, R>,
+    pub(super) faults: Vec<PathFault>,
+    /// Go level by level, and never ask for a subtree.
+    pub(super) walks: bool,
+    /// Whether the earlier attempt that broke off was the device's doing, as far as we can tell.
+    pub(super) blames_device: bool,
+    batch_size: u16,
+    /// The objects whose children the device has listed.
+    listed: BTreeSet<String>,
+    /// The object whose every name it has listed.
+    listed_in_full: Option<String>,
+    /// The objects whose children have been queued.
+    descended: BTreeSet<String>,
+    objects: VecDeque<String>,
+    parameters: VecDeque<String>,
+}
+
+impl<'a, 'b, R: Reader> TreeReader<'a, 'b, R> {
+    pub(super) fn new(attempt: &'a mut Attempt<'b, R>) -> Self {
+        let habits = &attempt.stored.knowledge.habits;
+        let usual = habits.batch_size.unwrap_or(BATCH_SIZE).max(1);
+        let started_at = attempt.session.host.started_at;
+        let lost_to_us = attempt.earlier.as_ref().is_none_or(|claim| claim.at < started_at);
+        Self {
+            walks: attempt.lost_attempts() > 0 || habits.reads_whole_tree == Some(false),
+            blames_device: attempt.has_restarted || !lost_to_us,
+            batch_size: (usual >> attempt.lost_attempts()).max(LEAST_BATCH_FROM_SILENCE.min(usual)),
+            attempt,
+            faults: Vec::new(),
+            listed: BTreeSet::new(),
+            listed_in_full: None,
+            descended: BTreeSet::new(),
+            objects: VecDeque::new(),
+            parameters: VecDeque::new(),
+        }
+    }
+
+    pub(super) fn is_tainted(&self, path: &str) -> bool {
+        self.attempt.stored.knowledge.habits.is_tainted(path, self.attempt.now())
+    }
+
+    /// Reads every value at and under `paths`. What cannot be read ends up in `faults`.
+    pub(super) async fn read_values(&mut self, paths: impl IntoIterator<Item = String>) -> Result<(), Halt> {
+        self.enqueue(paths);
+        while self.faults.len() < MAX_PATH_FAULTS {
+            if let Some(object) = self.objects.pop_front() {
+                if self.walks || self.is_tainted(&object) || self.values(vec![object.clone()]).await?.is_err() {
+                    self.descend(&object).await?;
+                }
+            } else if self.parameters.is_empty() {
+                break;
+            } else {
+                let batch = self.next_batch();
+                self.read_batch(batch).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn enqueue(&mut self, paths: impl IntoIterator<Item = String>) {
+        for path in paths {
+            if path::is_object(&path) { &mut self.objects } else { &mut self.parameters }.push_back(path);
+        }
+    }
+
+    /// A parameter that has lately failed a read goes alone.
+    fn next_batch(&mut self) -> Vec<String> {
+        let sound = self.parameters.iter().take(self.batch_size.into()).take_while(|path| !self.is_tainted(path));
+        let count = sound.count().max(1);
+        self.parameters.drain(..count).collect()
+    }
+
+    /// One bad name fails a whole request without saying which, so a request that fails is halved.
+    async fn read_batch(&mut self, batch: Vec<String>) -> Result<(), Halt> {
+        let mut parts = vec![batch];
+        while let Some(mut part) = parts.pop().filter(|_| self.faults.len() < MAX_PATH_FAULTS) {
+            match self.values(part.clone()).await? {
+                Ok(_) if self.blames_device && self.attempt.lost_attempts() > 1 => self.remember_batch_size(&part),
+                Ok(_) if self.blames_device && self.attempt.stored.knowledge.habits.reads_whole_tree != Some(true) => {
+                    self.remember_batch_size(&part);
+                }
+                Ok(_) => {}
+                Err(fault) if part.len() == 1 => self.note_bad_parameter(&part[0], &fault).await?,
+                Err(fault) => {
+                    let second_half = part.split_off(part.len().div_ceil(2));
+                    if fault.code == fault_code::RESOURCES_EXCEEDED {
+                        self.batch_size = self.batch_size.min(part.len() as u16);
+                        self.attempt.lessons.batch_size = Some(self.batch_size);
+                    }
+                    parts.extend([second_half, part]);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A full batch has been answered where a larger one met silence.
+    fn remember_batch_size(&mut self, answered: &[String]) {
+        if answered.len() == usize::from(self.batch_size) {
+            self.attempt.lessons.batch_size = Some(self.batch_size);
+        }
+    }
+
+    async fn note_bad_parameter(&mut self, path: &str, fault: &Fault) -> Result<(), Halt> {
+        let is_unknown = fault.code == fault_code::INVALID_PARAMETER_NAME;
+        let was_listed = self.attempt.findings.tree.get(path).is_some();
+        let object = format!("{path}.");
+        // Operators, and some devices, leave out an object's dot.
+        if is_unknown && self.names(&object, true).await?.is_ok_and(|count| count > 0) {
+            self.objects.push_back(object);
+            return Ok(());
+        }
+        self.faults.push(fault_at(path, fault));
+        let bad = BadPath { at: self.attempt.now(), spoils_subtree: was_listed || !is_unknown };
+        self.attempt.lessons.bad_paths.insert(path.to_owned(), bad);
+        let was_stored = self.attempt.stored.layers.parameter(path).map_err(StorageError::from)?.is_some();
+        if is_unknown && was_stored && !was_listed {
+            self.attempt.findings.gone(path.to_owned());
+            self.children(path::parent(path)).await.map(drop)?;
+        }
+        Ok(())
+    }
+
+    async fn descend(&mut self, object: &str) -> Result<(), Halt> {
+        if object.matches('.').count() > MAX_DEPTH {
+            self.faults.push(finding_at(object, format!("the tree goes deeper than {MAX_DEPTH} levels")));
+        } else if self.descended.insert(object.to_owned()) {
+            match self.children(object).await? {
+                Ok(children) => self.enqueue(children),
+                Err(fault) => self.faults.push(fault_at(object, &fault)),
+            }
+        }
+        Ok(())
+    }
+
+    /// The device is asked for each object's children once at most.
+    async fn children(&mut self, object: &str) -> Result<Result<Vec<String>, Fault>, Halt> {
+        let is_known = self.listed_in_full.as_ref().is_some_and(|above| object.starts_with(above));
+        if !is_known
+            && !self.listed.contains(object)
+            && let Err(fault) = self.names(object, true).await?
+        {
+            if fault.code == fault_code::INVALID_PARAMETER_NAME && may_be_empty(object) {
+                self.attempt.findings.gone(object.to_owned());
+            }
+            return Ok(Err(fault));
+        }
+        Ok(Ok(self.attempt.findings.tree.children(object).into_iter().map(String::from).collect()))
+    }
+
+    /// Sends one GetParameterNames, and yields how many names it found below `object`.
+    pub(super) async fn names(&mut self, object: &str, next_level: bool) -> Result<Result<usize, Fault>, Halt> {
+        let names = match self.attempt.ask(AcsRequest::GetParameterNames { path: object.into(), next_level }).await? {
+            Ok(CpeResponse::GetParameterNames(names)) => names,
+            other => return Ok(other.and(Ok(0))),
+        };
+        let findings = &mut self.attempt.findings;
+        let count = names.iter().filter(|info| info.name.len() > object.len() && info.name.starts_with(object)).count();
+        for info in names {
+            findings.tree.update(info.name, Node { writable: info.writable, ..Node::default() });
+        }
+        if count > 0 {
+            findings.tree.update(object.into(), Node::default());
+        }
+        if count > 0 || (next_level && may_be_empty(object)) {
+            findings.listings.push((object.into(), if next_level { Listing::Children } else { Listing::Names }));
+        }
+        if next_level {
+            self.listed.insert(object.into());
+        } else if count > 0 {
+            findings.tree.complete();
+            self.listed_in_full = Some(object.into());
+        }
+        Ok(Ok(count))
+    }
+
+    /// Sends one GetParameterValues, and yields how many values it found.
+    pub(super) async fn values(&mut self, paths: Vec<String>) -> Result<Result<usize, Fault>, Halt> {
+        let subtree = paths.first().filter(|path| path::is_object(path)).cloned();
+        let values = match self.attempt.ask(AcsRequest::GetParameterValues { paths }).await? {
+            Ok(CpeResponse::GetParameterValues(values)) => values,
+            other => return Ok(other.and(Ok(0))),
+        };
+        let (count, now, session) = (values.len(), self.attempt.now(), &self.attempt.session);
+        let findings = &mut self.attempt.findings;
+        for value in values {
+            let (path, node) = node_of(&session.host.vault, &session.id, value, now);
+            findings.tree.update(path, node);
+        }
+        if let Some(subtree) = subtree.filter(|subtree| count > 0 || may_be_empty(subtree)) {
+            findings.listings.push((subtree, Listing::Values));
+        }
+        Ok(Ok(count))
+    }
+}
+
+/// A table can be empty, but a device that shows nothing at its root is not to be believed.
+pub(super) fn may_be_empty(object: &str) -> bool {
+    !path::parent(object).is_empty()
+}

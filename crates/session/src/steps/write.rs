@@ -1,0 +1,92 @@
+//! SetParameterValues.
+
+use super::{accepted, fail_on};
+use crate::run::{Attempt, Halt};
+use acsd_cwmp::{AcsRequest, CpeResponse, ParameterValue, Status, fault_code};
+use acsd_machine::StorageError;
+use acsd_model::tree::{Node, Tree};
+use acsd_model::{Assignment, Failure, Value, ValueType, path};
+use acsd_state::Reader;
+
+impl<R: Reader> Attempt<'_, R> {
+    pub(super) async fn set(&mut self, assignments: &[Assignment]) -> Result<(), Halt> {
+        if self.key_confirms_lost_change() {
+            let values = self.spell(assignments)?;
+            self.note_written(values)?;
+            return Ok(());
+        }
+        if self.change_was_lost() && assignments.iter().any(|one| is_trigger(&one.path)) {
+            let text = "the device's answer was lost, and writing this again would start its action again";
+            return Err(Halt::Failed(Failure::uncertain(text)));
+        }
+        let unconfirmed = self.find_types(assignments).await?;
+        let values = self.spell(assignments)?;
+        let request = AcsRequest::SetParameterValues { values: values.clone(), parameter_key: self.key.clone() };
+        let response = accepted(self.change(request, None).await?, assignments.iter().map(|one| one.path.as_str()))?;
+        self.output.deferred = response == CpeResponse::SetParameterValues(Status::Deferred);
+        // A device that passes over a name in a read may well do so in a write, and call that success.
+        let missing = self.read(&unconfirmed).await?;
+        self.note_written(values.into_iter().filter(|value| missing.iter().all(|fault| fault.path != value.name)))?;
+        fail_on(missing)
+    }
+
+    fn kind_of(&self, one: &Assignment) -> Result<Option<ValueType>, StorageError> {
+        let just_read = self.findings.tree.get(&one.path).and_then(|node| node.kind);
+        let stored = self.stored.layers.parameter(&one.path)?.and_then(|parameter| parameter.kind);
+        Ok(one.kind.or(just_read).or(stored).or_else(|| self.stored.shape.describe(&one.path)?.kind))
+    }
+
+    /// Reads the parameters whose type is not known. Yields those that the device neither gave nor refused.
+    async fn find_types(&mut self, assignments: &[Assignment]) -> Result<Vec<String>, Halt> {
+        let mut untyped = Vec::new();
+        for one in assignments {
+            if self.kind_of(one)?.is_none() {
+                untyped.push(one.path.clone());
+            }
+        }
+        let faults = self.read(&untyped).await?;
+        let wrong_name = |code| code == Some(fault_code::INVALID_PARAMETER_NAME);
+        fail_on(faults.iter().filter(|fault| wrong_name(fault.code)).cloned().collect())?;
+        let passed_over = faults.into_iter().filter(|fault| fault.code.is_none()).map(|fault| fault.path);
+        Ok(passed_over.filter(|path| self.findings.tree.get(path).is_none()).collect())
+    }
+
+    fn spell(&self, assignments: &[Assignment]) -> Result<Vec<ParameterValue>, Halt> {
+        let spell = |one: &Assignment| {
+            let Some(text) = self.session.host.vault.reveal(&self.session.id, &one.path, &one.value) else {
+                return Err(Halt::Failed(Failure::finding(format!("the secret for {} cannot be opened", one.path))));
+            };
+            let kind = self.kind_of(one)?;
+            let value = Some(kind.unwrap_or(ValueType::STRING).spell(&text));
+            Ok(ParameterValue { name: one.path.clone(), value, value_type: kind.map(|kind| kind.name().into()) })
+        };
+        assignments.iter().map(spell).collect()
+    }
+
+    fn note_written(&mut self, values: impl IntoIterator<Item = ParameterValue>) -> Result<(), StorageError> {
+        let mut written = Tree::default();
+        for value in values {
+            let (path, node) = crate::learning::node_of(&self.session.host.vault, &self.session.id, value, self.now());
+            written.update(path, node);
+        }
+        self.output_values(&written);
+        self.findings.tree.merge(written);
+        self.note_parameter_key()
+    }
+
+    /// The device now has our key as its ParameterKey, so that is no news when its next Inform says so.
+    pub(super) fn note_parameter_key(&mut self) -> Result<(), StorageError> {
+        let path = [&self.rooted(""), "ManagementServer.ParameterKey"].concat();
+        if self.stored.layers.parameter(&path)?.is_some() {
+            self.findings.tree.update(path, Node::read(None, Value::Text(self.key.clone()), self.now()));
+        }
+        self.session.informed.parameter_key = Some(self.key.clone());
+        Ok(())
+    }
+}
+
+/// Writing such a parameter starts an action, so a repeat is not harmless.
+fn is_trigger(path: &str) -> bool {
+    let name = path::leaf(path);
+    ["DiagnosticsState", "Reset", "Reboot", "Renew"].iter().any(|action| name.ends_with(action))
+}
