@@ -1,0 +1,82 @@
+//! The cluster key and what comes of it: the admin token and the first device login.
+//!
+//! Both derive from the key, so every node of a cluster has the same ones without being told.
+
+use crate::credentials::{self, Login};
+use crate::files;
+use crate::settings::Settings;
+use acsd_cluster::Keyring;
+use anyhow::{Context, Result, ensure};
+use std::path::{Path, PathBuf};
+
+pub(crate) const TOKEN_FILE: &str = "admin.token";
+const KEY_FILE: &str = "cluster.key";
+const LOGINS_FILE: &str = "cwmp.credentials";
+const DEVICE_USER: &str = "cpe";
+/// As hex, short enough for any device's password field.
+const DEVICE_PASSWORD_BYTES: usize = 12;
+
+/// The logins that devices may use.
+#[derive(Clone)]
+pub(crate) struct DeviceLogins {
+    pub(crate) logins: Vec<Login>,
+    pub(crate) file: PathBuf,
+    /// Whether the file was made just now.
+    pub(crate) is_new: bool,
+}
+
+pub(crate) fn key_file(settings: &Settings) -> PathBuf {
+    settings.cluster.cluster_key_file.clone().unwrap_or_else(|| settings.data_dir().join(KEY_FILE))
+}
+
+/// Whether a node has run in this directory, and so has bound its data to a key.
+pub(crate) fn has_been_used(directory: &Path) -> bool {
+    directory.join(TOKEN_FILE).exists()
+}
+
+/// Like [`read_keyring`], but makes the key of a node that is new and alone. No other could use a new key.
+pub(crate) fn read_or_make_keyring(settings: &Settings) -> Result<Keyring> {
+    let is_new_and_alone = settings.cluster.join.is_empty() && !has_been_used(settings.data_dir());
+    if is_new_and_alone && settings.cluster.cluster_key_file.is_none() && !key_file(settings).exists() {
+        let key = hex::encode(rand::random::<[u8; 32]>());
+        files::write_private(settings.data_dir(), KEY_FILE, &format!("{key}\n"))?;
+    }
+    read_keyring(settings)
+}
+
+pub(crate) fn read_keyring(settings: &Settings) -> Result<Keyring> {
+    let file = key_file(settings);
+    ensure!(
+        settings.cluster.cluster_key_file.is_some() || file.exists(),
+        "this needs its cluster's key, and there is none at {}; copy the key there, or name it with --cluster-key-file",
+        file.display()
+    );
+    let key = files::read(&file)?;
+    let keyring = Keyring::new(&key, None).with_context(|| format!("in {}", file.display()))?;
+    let Some(second) = &settings.cluster.accepted_cluster_key_file else { return Ok(keyring) };
+    Keyring::new(&key, Some(&files::read(second)?)).with_context(|| format!("in {}", second.display()))
+}
+
+/// The token to hand out, then any other that is accepted.
+pub(crate) fn admin_tokens(keyring: &Keyring) -> Vec<String> {
+    keyring.derive("api: admin token").iter().map(|key| format!("acsd_{}", hex::encode(key))).collect()
+}
+
+pub(crate) fn write_admin_token(directory: &Path, keyring: &Keyring) -> Result<()> {
+    files::write_private(directory, TOKEN_FILE, &format!("{}\n", admin_tokens(keyring)[0]))
+}
+
+/// `None` with open access.
+pub(crate) fn device_logins(settings: &Settings, keyring: &Keyring) -> Result<Option<DeviceLogins>> {
+    if settings.devices.open_access {
+        return Ok(None);
+    }
+    let given = settings.devices.cwmp_credentials_file.as_ref();
+    let file = given.cloned().unwrap_or_else(|| settings.data_dir().join(LOGINS_FILE));
+    let is_new = given.is_none() && !file.exists();
+    if is_new {
+        let password = hex::encode(&keyring.derive("cwmp: first login")[0][..DEVICE_PASSWORD_BYTES]);
+        files::write_private(settings.data_dir(), LOGINS_FILE, &format!("{DEVICE_USER}:{password}\n"))?;
+    }
+    Ok(Some(DeviceLogins { logins: credentials::read(&file)?, file, is_new }))
+}

@@ -1,0 +1,1 @@
+//! Decides which devices to wake, and when.
