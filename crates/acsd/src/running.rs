@@ -92,6 +92,13 @@ impl Running {
             waking.await;
             Ok(())
         });
+        let retention = Retention { events: settings.storage.event_retention, tasks: settings.storage.task_retention };
+        let conducting =
+            acsd_conductor::run(node.clone(), acsd_conductor::Settings { retention }, stop_services.clone());
+        services.spawn(async {
+            conducting.await;
+            Ok(())
+        });
         let api_urls = vec![url(api_address, api_security.config.is_some())];
         let refusing = server.clone();
         let api = acsd_api::Api {
@@ -182,7 +189,6 @@ fn waker_settings(settings: &Settings, own_listeners: Vec<SocketAddr>) -> Result
         own_listeners,
         timeout: waking.connection_request_timeout,
         stun_listen: waking.stun_listen,
-        retention: Retention { events: settings.storage.event_retention, tasks: settings.storage.task_retention },
     })
 }
 

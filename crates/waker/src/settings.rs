@@ -1,6 +1,5 @@
 //! What the operator can set.
 
-use acsd_state::Retention;
 use ipnet::IpNet;
 use std::{fmt, net::SocketAddr, time::Duration};
 
@@ -19,13 +18,10 @@ pub struct Settings {
     pub timeout: Duration,
     /// Where to serve STUN, and send UDP connection requests from. `None` turns both off.
     pub stun_listen: Option<SocketAddr>,
-    /// How long events and finished tasks are kept.
-    pub retention: Retention,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        let month = Duration::from_secs(30 * 24 * 3600);
         Self {
             logins: Vec::new(),
             allow_basic: false,
@@ -33,7 +29,6 @@ impl Default for Settings {
             own_listeners: Vec::new(),
             timeout: Duration::from_secs(5),
             stun_listen: None,
-            retention: Retention { events: month, tasks: month },
         }
     }
 }

@@ -97,7 +97,7 @@ impl Apply<'_> {
     }
 
     pub(super) fn nudge(&mut self, device: DeviceNumber) {
-        if self.view().wake_from(device).is_some() {
+        if self.view().wake_need(device).is_some() {
             self.notices.push(Notice::Work(device));
         }
     }
