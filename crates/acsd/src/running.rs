@@ -151,7 +151,7 @@ fn route_calls(node: &Node<State>, server: Server, waker: Waker) {
         let (server, waker) = (server.clone(), waker.clone());
         Box::pin(async move {
             match request.first() {
-                Some(b'S') => server.answer_call(request.slice(1..)).await,
+                Some(&acsd_server::CALL_PREFIX) => server.answer_call(request.slice(1..)).await,
                 Some(&acsd_waker::CALL_PREFIX) => waker.answer_call(request.slice(1..)).await,
                 _ => Bytes::new(),
             }

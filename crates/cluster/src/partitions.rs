@@ -1,12 +1,10 @@
 //! Who owns each partition, and how the leader shares them out.
 
 use crate::roster::Roster;
+use acsd_machine::PARTITIONS;
 use acsd_store::NodeId;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-
-/// How many partitions there are.
-pub const PARTITIONS: u16 = 1024;
 
 /// The partition map, as one node sees it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,6 +38,11 @@ impl Partitions {
     /// Whether this node owns `partition`.
     pub fn is_mine(&self, partition: u16) -> bool {
         self.owner(partition).is_some_and(|owner| owner.id == self.me)
+    }
+
+    /// Whether the cluster has a member besides this node.
+    pub fn has_other_nodes(&self) -> bool {
+        self.nodes.iter().any(|node| node.id != self.me)
     }
 
     /// The owner of `partition`. There is none only for a moment, while a cluster forms or loses a member.
