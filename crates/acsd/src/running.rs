@@ -5,6 +5,7 @@ use crate::keys::{self, DeviceLogins};
 use crate::settings::{AuthScheme, Settings};
 use crate::{credentials, net, tls};
 use acsd_cluster::Node;
+use acsd_model::DeviceNumber;
 use acsd_server::{Access, Scheme, Server};
 use acsd_state::{Retention, State};
 use acsd_store::DataDir;
@@ -87,7 +88,7 @@ impl Running {
                 Ok(())
             });
         }
-        let waking = waker.run(Arc::new(server.clone()), stop_services.clone());
+        let waking = waker.run(Arc::new(OpenSessions(server.clone())), stop_services.clone());
         services.spawn(async {
             waking.await;
             Ok(())
@@ -142,6 +143,23 @@ impl Running {
         self.node.shutdown().await;
         tracing::info!("stopped");
         outcome
+    }
+}
+
+/// What the waker may know of the server.
+struct OpenSessions(Server);
+
+impl acsd_waker::Sessions for OpenSessions {
+    fn open(&self) -> usize {
+        self.0.open_sessions()
+    }
+
+    fn capacity(&self) -> usize {
+        self.0.capacity()
+    }
+
+    fn last_heard(&self, device: DeviceNumber) -> Option<Duration> {
+        self.0.last_heard(device)
     }
 }
 

@@ -14,10 +14,9 @@ mod serve;
 mod services;
 
 use acsd_cluster::Node;
-use acsd_machine::Time;
+pub use acsd_model::RefusedLogin;
 use acsd_state::State;
 pub use serve::{ServeError, serve};
-use std::net::IpAddr;
 use std::sync::Arc;
 
 /// What the API is served with.
@@ -34,20 +33,3 @@ pub struct Api {
 
 /// A source of refused logins.
 pub type RefusedLogins = Arc<dyn Fn() -> Vec<RefusedLogin> + Send + Sync>;
-
-/// A caller that was challenged and never came back, or that gave a wrong login.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RefusedLogin {
-    /// Where it called from.
-    pub address: IpAddr,
-    /// The id that it claimed, if it sent an Inform.
-    pub device: Option<String>,
-    /// The user name that it gave.
-    pub username: Option<String>,
-    /// Why it was not let in.
-    pub reason: String,
-    /// How many times.
-    pub attempts: u32,
-    /// The latest of them.
-    pub last_at: Time,
-}

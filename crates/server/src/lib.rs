@@ -18,9 +18,8 @@ mod signer;
 mod table;
 mod ticket;
 
-use acsd_api::RefusedLogin;
 use acsd_cluster::Node;
-use acsd_model::{DeviceNumber, Time, Vault};
+use acsd_model::{DeviceNumber, RefusedLogin, Time, Vault};
 use acsd_session::Host;
 use acsd_state::{Reader, State, View};
 use bytes::Bytes;
@@ -125,18 +124,19 @@ impl Server {
     pub fn refused_logins(&self) -> Vec<RefusedLogin> {
         self.0.refusals.list(|refused| self.0.has_called_since(refused))
     }
-}
 
-impl acsd_waker::Sessions for Server {
-    fn open(&self) -> usize {
+    /// How many sessions are open.
+    pub fn open_sessions(&self) -> usize {
         self.0.table.len()
     }
 
-    fn capacity(&self) -> usize {
+    /// How many may be.
+    pub fn capacity(&self) -> usize {
         self.0.settings.capacity
     }
 
-    fn last_heard(&self, device: DeviceNumber) -> Option<Duration> {
+    /// How long ago the device last spoke, if it has a session here.
+    pub fn last_heard(&self, device: DeviceNumber) -> Option<Duration> {
         self.0.table.of_device(device).map(|live| live.silence())
     }
 }

@@ -1,6 +1,6 @@
 //! The callers that were turned away, for an operator who wonders why a device has not appeared.
 
-use acsd_api::RefusedLogin;
+use acsd_model::RefusedLogin;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
