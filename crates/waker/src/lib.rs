@@ -1,13 +1,28 @@
-//! What an owner does for its devices between sessions: connection requests, deadlines and retention.
+//! Wakes the devices of this node's partitions with connection requests.
+//!
+//! `acsd-scheduler` decides whom and when; `driver` feeds it from the replicated state; `request` carries out one
+//! request. Every address in a request came from a device, so none is used until `policy` has allowed it.
 
+mod driver;
+mod http;
+mod logins;
+mod peers;
+mod policy;
+mod request;
 mod settings;
+mod target;
 
 use acsd_cluster::Node;
 use acsd_model::DeviceNumber;
-use acsd_state::State;
+use acsd_scheduler::Load;
+use acsd_state::{State, View};
 use bytes::Bytes;
+use parking_lot::RwLock;
 pub use settings::{Login, Settings};
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 /// The first byte of every [`Node::call`] that is meant for [`Waker::answer_call`].
@@ -29,28 +44,75 @@ pub enum StartError {
     /// The STUN address cannot be bound.
     #[error("cannot listen for STUN on {0}: {1}; choose another address for stun_listen")]
     Stun(SocketAddr, std::io::Error),
+    /// The HTTP client cannot be made.
+    #[error("cannot make the client for connection requests: {0}")]
+    Client(#[from] reqwest::Error),
 }
 
 /// A node's work between sessions. Clones are cheap and share it.
 #[derive(Clone)]
-pub struct Waker {}
+pub struct Waker(Arc<Shared>);
+
+struct Shared {
+    node: Node<State>,
+    settings: Settings,
+    sessions: OnceLock<Arc<dyn Sessions>>,
+    expected: AtomicUsize,
+    policy: RwLock<policy::Policy>,
+    logins: logins::Logins,
+    http: http::Dialler,
+    peers: peers::Peers,
+}
 
 impl Waker {
     /// Binds the STUN socket, if there is to be one. Nothing is sent or answered until [`Self::run`].
-    pub async fn new(_node: Node<State>, _settings: Settings) -> Result<Self, StartError> {
-        Ok(Self {})
+    pub async fn new(node: Node<State>, settings: Settings) -> Result<Self, StartError> {
+        Ok(Self(Arc::new(Shared {
+            sessions: OnceLock::new(),
+            expected: AtomicUsize::new(0),
+            policy: RwLock::new(policy::Policy::survey(&node, &settings)),
+            logins: logins::Logins::new(settings.logins.clone()),
+            http: http::Dialler::new(&settings)?,
+            peers: peers::Peers::default(),
+            node,
+            settings,
+        })))
     }
 
     /// Waits for the node to form, and works until `stop` is cancelled.
-    pub async fn run(self, _sessions: Arc<dyn Sessions>, _stop: CancellationToken) {}
+    pub async fn run(self, sessions: Arc<dyn Sessions>, stop: CancellationToken) {
+        let shared = self.0;
+        shared.sessions.get_or_init(|| sessions);
+        let work = async {
+            shared.node.formed().await;
+            tokio::join!(driver::drive(shared.clone()), shared.watch_peers());
+        };
+        stop.run_until_cancelled(Box::pin(work)).await;
+    }
 
     /// Answers another node's call, given without its [`CALL_PREFIX`].
     pub async fn answer_call(&self, request: Bytes) -> Bytes {
-        request
+        self.0.answer_peer(&request).await
     }
 
     /// Where the STUN server listens, if it is on.
     pub fn stun_address(&self) -> Option<SocketAddr> {
         None
+    }
+}
+
+impl Shared {
+    fn view<T>(&self, read: impl FnOnce(View<'_>) -> T) -> T {
+        self.node.read(|state, records| read(View::new(state, records)))
+    }
+
+    fn is_in_session(&self, device: DeviceNumber) -> bool {
+        self.sessions.get().is_some_and(|sessions| sessions.last_heard(device).is_some())
+    }
+
+    /// This node's load, once it runs.
+    fn load(&self) -> Option<Load> {
+        let sessions = self.sessions.get()?;
+        Some(Load { open: sessions.open(), capacity: sessions.capacity(), expected: self.expected.load(Relaxed) })
     }
 }

@@ -1,0 +1,47 @@
+//! Which logins to try on a device, and in what order. Devices do not reveal their passwords.
+
+use crate::Login;
+use acsd_model::{DeviceId, DeviceNumber, Vault, WakeLogin};
+use parking_lot::Mutex;
+use std::collections::HashMap;
+
+pub(crate) struct Logins {
+    listed: Vec<Login>,
+    /// The place in the list of the login that a device last accepted, if others would be tried before it.
+    accepted: Mutex<HashMap<DeviceNumber, u32>>,
+}
+
+impl Logins {
+    pub(crate) fn new(listed: Vec<Login>) -> Self {
+        Self { listed, accepted: Mutex::default() }
+    }
+
+    /// The likeliest first: the one that worked last, its own, the listed ones of its user name, the other listed ones.
+    pub(crate) fn to_try(&self, device: DeviceNumber, id: &DeviceId, stored: &WakeLogin, vault: &Vault) -> Vec<Login> {
+        let accepted = self.accepted.lock().get(&device).map(|place| &self.listed[*place as usize]);
+        // TR-069 §3.4.4 has a device's id as its default user name.
+        let username = || stored.username.clone().unwrap_or_else(|| id.as_str().to_owned());
+        let own = stored.password(vault, id).map(|password| Login { username: username(), password });
+        let named = self.listed.iter().filter(|login| stored.username.as_ref() == Some(&login.username));
+        // A password that read back empty may be just that.
+        let blank = own
+            .is_none()
+            .then(|| Login { username: stored.username.clone().unwrap_or_default(), password: String::new() });
+        let mut logins = Vec::new();
+        for login in accepted.into_iter().chain(&own).chain(named).chain(&self.listed).chain(&blank) {
+            if !logins.contains(login) {
+                logins.push(login.clone());
+            }
+        }
+        logins
+    }
+
+    /// The device has accepted `login`, after it refused another.
+    pub(crate) fn remember(&self, device: DeviceNumber, login: &Login) {
+        let mut accepted = self.accepted.lock();
+        match self.listed.iter().position(|listed| listed == login) {
+            Some(place) => accepted.insert(device, place as u32),
+            None => accepted.remove(&device),
+        };
+    }
+}

@@ -1,0 +1,92 @@
+//! One connection request, from the device's record to an outcome that the operator can act on.
+
+use crate::http::{Destination, Reply};
+use crate::target::Target;
+use crate::{Login, Shared};
+use acsd_model::Vault;
+use acsd_scheduler::{Outcome, Request};
+use std::net::SocketAddr;
+use std::time::Duration;
+use url::Url;
+
+/// How soon to look again at a device that has a session on another node.
+const SESSION_POLL: Duration = Duration::from_millis(500);
+/// The data model's limit is 256.
+const MAX_URL_BYTES: usize = 1024;
+
+impl Shared {
+    pub(crate) async fn wake(&self, request: Request, has_session_elsewhere: bool) -> Outcome {
+        if has_session_elsewhere {
+            return Outcome::Deferred(SESSION_POLL);
+        }
+        let target = match self.target(request.device) {
+            Ok(target) => target,
+            Err(cause) => return Outcome::Failed(cause),
+        };
+        if !request.is_awaited
+            && let Some(wait) = target.calls_soon(self.node.now())
+        {
+            return Outcome::Deferred(wait);
+        }
+        let outcome = self.wake_by_http(&target, request.is_hurried).await.unwrap_or_else(|failure| failure);
+        tracing::debug!(device_id = target.id.as_str(), ?outcome, "connection request");
+        outcome
+    }
+
+    async fn wake_by_http(&self, target: &Target, is_hurried: bool) -> Result<Outcome, Outcome> {
+        let destination = self.destination(target).await.map_err(Outcome::Failed)?;
+        let address = destination.address;
+        let mut call = self.http.call(destination, is_hurried);
+        let mut reply = call.get().await?;
+        if reply.status == 401 {
+            let logins = self.logins_of(target).map_err(Outcome::Failed)?;
+            for (tried, login) in logins.iter().enumerate() {
+                reply = call.answer(reply, login).await?;
+                if reply.status != 401 {
+                    if tried > 0 && (reply.status == 503 || reply.is_success()) {
+                        self.logins.remember(target.number, login);
+                    }
+                    break;
+                }
+            }
+        }
+        Ok(judge(&reply, address))
+    }
+
+    fn logins_of(&self, target: &Target) -> Result<Vec<Login>, String> {
+        let stored = self.stored_login(target.number)?;
+        Ok(self.logins.to_try(target.number, &target.id, &stored, &Vault::new(self.node.data_key())))
+    }
+
+    /// A host name is resolved here, once, and the address that was checked is the one that is dialled.
+    async fn destination(&self, target: &Target) -> Result<Destination, String> {
+        let text = target.setting("ConnectionRequestURL").ok_or("it has not reported a ConnectionRequestURL")?;
+        let url = Url::parse(&text).map_err(|cause| format!("its ConnectionRequestURL is not a URL: {cause}"))?;
+        if url.scheme() != "http" || text.len() > MAX_URL_BYTES {
+            return Err(format!("its ConnectionRequestURL is not an http:// URL of at most {MAX_URL_BYTES} bytes"));
+        }
+        let mut refusal = "its ConnectionRequestURL names a host that has no address".to_owned();
+        for address in self.http.resolve(&url).await? {
+            match self.policy.read().check(address, target.caller) {
+                Ok(()) => return Ok(Destination { address, url }),
+                Err(why) => refusal = format!("its ConnectionRequestURL leads to {address}, which {why}"),
+            }
+        }
+        Err(refusal)
+    }
+}
+
+fn judge(reply: &Reply, address: SocketAddr) -> Outcome {
+    match reply.status {
+        _ if reply.is_success() => Outcome::Accepted,
+        503 => Outcome::Busy,
+        401 => Outcome::Failed(format!(
+            "{address} refused every connection request login that is known; set its ConnectionRequestUsername and \
+             ConnectionRequestPassword, or add its login to connection_request_credentials_file"
+        )),
+        status @ 300..=399 => {
+            Outcome::Failed(format!("{address} answered HTTP {status}, and redirects are not followed"))
+        }
+        status => Outcome::Failed(format!("{address} answered HTTP {status}")),
+    }
+}

@@ -1,0 +1,7 @@
+//! Real nodes and wakers, with devices and their sessions played by the tests.
+#![allow(clippy::unwrap_used)]
+
+mod bench;
+mod cluster;
+mod http;
+mod timing;
