@@ -2,10 +2,10 @@
 
 use super::{accepted, fail_on};
 use crate::run::{Attempt, Halt};
-use acsd_cwmp::{AcsRequest, CpeResponse, ParameterValue, Status, fault_code};
+use acsd_cwmp::{AcsRequest, CpeResponse, Fault, ParameterValue, Status, fault_code};
 use acsd_machine::StorageError;
 use acsd_model::tree::{Node, Tree};
-use acsd_model::{Assignment, Failure, Value, ValueType, path};
+use acsd_model::{Assignment, Failure, Value, ValueType, is_secret, path};
 use acsd_state::Reader;
 
 impl<R: Reader> Attempt<'_, R> {
@@ -22,7 +22,8 @@ impl<R: Reader> Attempt<'_, R> {
         let unconfirmed = self.find_types(assignments).await?;
         let values = self.spell(assignments)?;
         let request = AcsRequest::SetParameterValues { values: values.clone(), parameter_key: self.key.clone() };
-        let response = accepted(self.change(request, None).await?, assignments.iter().map(|one| one.path.as_str()))?;
+        let answer = self.change(request, None).await?.map_err(|fault| without_secrets(fault, &values));
+        let response = accepted(answer, assignments.iter().map(|one| one.path.as_str()))?;
         self.output.deferred = response == CpeResponse::SetParameterValues(Status::Deferred);
         // A device that passes over a name in a read may well do so in a write, and call that success.
         let missing = self.read(&unconfirmed).await?;
@@ -83,6 +84,19 @@ impl<R: Reader> Attempt<'_, R> {
         self.session.informed.parameter_key = Some(self.key.clone());
         Ok(())
     }
+}
+
+/// Some devices quote the value that they refuse, and a fault's words are stored and shown in clear.
+fn without_secrets(mut fault: Fault, sent: &[ParameterValue]) -> Fault {
+    let secrets = sent.iter().filter(|one| is_secret(&one.name)).filter_map(|one| one.value.as_deref());
+    let secrets: Vec<_> = secrets.map(str::trim).filter(|secret| !secret.is_empty()).collect();
+    for text in fault.parameters.iter_mut().map(|one| &mut one.text).chain([&mut fault.text]) {
+        if secrets.iter().any(|secret| text.contains(secret)) {
+            // The code's standard meaning takes its place.
+            text.clear();
+        }
+    }
+    fault
 }
 
 /// Writing such a parameter starts an action, so a repeat is not harmless.
