@@ -1,7 +1,7 @@
 //! The command line, and the fleet that it describes.
 
 use std::fs;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -94,6 +94,9 @@ pub(crate) struct Arguments {
     /// The port for connection requests; 0 is any free one
     #[arg(long, default_value_t = 0, help_heading = "Network")]
     port: u16,
+    /// Keep a NAT binding with this STUN server, and accept UDP connection requests; each device takes a socket
+    #[arg(long, value_name = "IP:PORT", help_heading = "Network")]
+    stun: Option<SocketAddr>,
 }
 
 impl Arguments {
@@ -117,6 +120,7 @@ impl Arguments {
             concurrency: self.concurrency,
             address: self.address,
             port: self.port,
+            stun: self.stun,
             history: if self.ledger.is_some() { 1000 } else { 0 },
         })
     }

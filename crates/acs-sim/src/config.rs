@@ -1,7 +1,7 @@
 //! The settings of a fleet.
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use crate::device::METHODS;
@@ -49,6 +49,8 @@ pub struct FleetConfig {
     pub address: Option<IpAddr>,
     /// The port for connection requests. Default: any free one.
     pub port: u16,
+    /// The STUN server with which every device keeps a NAT binding, from a UDP socket of its own. Default: none.
+    pub stun: Option<SocketAddr>,
     /// How many sessions each ledger keeps in detail. Default: 1,000.
     pub history: usize,
 }
@@ -75,6 +77,7 @@ impl FleetConfig {
             concurrency: 256,
             address: None,
             port: 0,
+            stun: None,
             history: 1000,
         }
     }

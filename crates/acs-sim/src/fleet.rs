@@ -61,6 +61,9 @@ impl Fleet {
         tasks.spawn(net::serve(listener, shared.clone()));
         for index in 0..shared.config.devices {
             tasks.spawn(shared.clone().run(index));
+            if shared.config.stun.is_some() {
+                tasks.spawn(net::udp::open(shared.clone(), index).await?);
+            }
         }
         Ok(Self { shared, tasks: Mutex::new(tasks) })
     }

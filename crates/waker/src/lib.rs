@@ -11,18 +11,21 @@ mod policy;
 mod request;
 mod settings;
 mod target;
+mod udp;
 
 use acsd_cluster::Node;
 use acsd_model::DeviceNumber;
 use acsd_scheduler::Load;
 use acsd_state::{State, View};
 use bytes::Bytes;
+use futures_util::future::OptionFuture;
 use parking_lot::RwLock;
 pub use settings::{Login, Settings};
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 /// The first byte of every [`Node::call`] that is meant for [`Waker::answer_call`].
@@ -61,13 +64,18 @@ struct Shared {
     policy: RwLock<policy::Policy>,
     logins: logins::Logins,
     http: http::Dialler,
+    stun: Option<udp::Stun>,
+    stamps: udp::Stamps,
     peers: peers::Peers,
 }
 
 impl Waker {
     /// Binds the STUN socket, if there is to be one. Nothing is sent or answered until [`Self::run`].
     pub async fn new(node: Node<State>, settings: Settings) -> Result<Self, StartError> {
+        let stun = OptionFuture::from(settings.stun_listen.map(udp::Stun::bind)).await.transpose()?;
         Ok(Self(Arc::new(Shared {
+            stun,
+            stamps: udp::Stamps::default(),
             sessions: OnceLock::new(),
             expected: AtomicUsize::new(0),
             policy: RwLock::new(policy::Policy::survey(&node, &settings)),
@@ -85,7 +93,12 @@ impl Waker {
         shared.sessions.get_or_init(|| sessions);
         let work = async {
             shared.node.formed().await;
-            tokio::join!(driver::drive(shared.clone()), shared.watch_peers());
+            // Each has a task of its own, so that a long turn does not hold up STUN.
+            let (mut parts, watching, serving) = (JoinSet::new(), shared.clone(), shared.clone());
+            parts.spawn(driver::drive(shared.clone()));
+            parts.spawn(async move { watching.watch_peers().await });
+            parts.spawn(async move { serving.serve_stun().await });
+            parts.join_all().await;
         };
         stop.run_until_cancelled(Box::pin(work)).await;
     }
@@ -97,7 +110,7 @@ impl Waker {
 
     /// Where the STUN server listens, if it is on.
     pub fn stun_address(&self) -> Option<SocketAddr> {
-        None
+        self.0.stun.as_ref().map(|stun| stun.address)
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! A node that does not answer in time is done without: at worst, a device gets a request that it did not need.
 
+use crate::udp::Order;
 use crate::{CALL_PREFIX, Shared};
 use acsd_cluster::{PARTITIONS, Partitions};
 use acsd_model::DeviceNumber;
@@ -25,11 +26,14 @@ const IDLE_POLL: Duration = Duration::from_secs(1);
 enum Question {
     /// Yields a [`Status`] about these devices.
     Status(Vec<DeviceNumber>),
+    /// Yields whether the node holds the binding, and has sent the request.
+    SendUdp(Order),
 }
 
 #[derive(Serialize, Deserialize)]
 struct Status {
     load: Load,
+    serves_stun: bool,
     in_session: Vec<DeviceNumber>,
 }
 
@@ -39,6 +43,7 @@ pub(crate) struct Peers {
     /// As last heard, if ever.
     loads: Mutex<BTreeMap<u64, Option<Load>>>,
     is_busy: AtomicBool,
+    any_serves_stun: AtomicBool,
 }
 
 impl Peers {
@@ -59,6 +64,10 @@ impl Peers {
         self.is_busy.store(is_busy, Relaxed);
     }
 
+    pub(crate) fn any_serves_stun(&self) -> bool {
+        self.any_serves_stun.load(Relaxed)
+    }
+
     fn ids(&self) -> Vec<u64> {
         self.loads.lock().keys().copied().collect()
     }
@@ -75,7 +84,9 @@ impl Shared {
     pub(crate) async fn watch_peers(&self) {
         loop {
             self.node.report_load(self.load().map_or(0, |load| load.open as u32));
-            for (id, status) in self.ask::<Status>(&Question::Status(Vec::new())).await {
+            let answers = self.ask::<Status>(&Question::Status(Vec::new())).await;
+            self.peers.any_serves_stun.store(answers.iter().any(|(_, status)| status.serves_stun), Relaxed);
+            for (id, status) in answers {
                 self.peers.loads.lock().entry(id).and_modify(|load| *load = Some(status.load));
             }
             let asked_at = Instant::now();
@@ -94,14 +105,21 @@ impl Shared {
         requests.into_iter().map(|request| (request, busy.contains(&request.device))).collect()
     }
 
+    /// Whether another node has sent the request.
+    pub(crate) async fn send_udp_elsewhere(&self, order: Order) -> bool {
+        self.ask(&Question::SendUdp(order)).await.into_iter().any(|(_, is_sent)| is_sent)
+    }
+
     /// An empty answer is no answer.
     pub(crate) async fn answer_peer(&self, request: &[u8]) -> Bytes {
         let (Ok(question), Some(load)) = (postcard::from_bytes(request), self.load()) else { return Bytes::new() };
         match question {
             Question::Status(mut devices) => {
                 devices.retain(|device| self.is_in_session(*device));
-                encode(Vec::new(), &Status { load, in_session: devices })
+                encode(Vec::new(), &Status { load, serves_stun: self.stun.is_some(), in_session: devices })
             }
+            // A node that has not formed has no key to the logins.
+            Question::SendUdp(order) => encode(Vec::new(), &(self.node.is_ready() && self.carry_out(&order).await)),
         }
     }
 

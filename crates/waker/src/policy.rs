@@ -25,10 +25,7 @@ pub(crate) enum Forbidden {
     OwnListener,
     #[error("is a cluster node's address")]
     Node,
-    #[error(
-        "is not the address that it calls from, {0}; use STUN if it is behind NAT, or add its network to \
-         connection_request_ranges"
-    )]
+    #[error("is neither the address that it calls from, {0}, nor in connection_request_ranges")]
     Elsewhere(IpAddr),
 }
 

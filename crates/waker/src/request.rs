@@ -1,6 +1,7 @@
 //! One connection request, from the device's record to an outcome that the operator can act on.
 
 use crate::http::{Destination, Reply};
+use crate::policy::Forbidden;
 use crate::target::Target;
 use crate::{Login, Shared};
 use acsd_model::Vault;
@@ -28,11 +29,16 @@ impl Shared {
         {
             return Outcome::Deferred(wait);
         }
-        let outcome = self.wake_by_http(&target, request.is_hurried).await.unwrap_or_else(|failure| failure);
+        // HTTP goes first as it is answered. Behind NAT, the policy usually rules it out at once.
+        let outcome = match self.wake_by_http(&target, request.is_hurried).await {
+            Ok(outcome) => outcome,
+            Err(failure) => Box::pin(self.wake_by_udp(&target, failure)).await,
+        };
         tracing::debug!(device_id = target.id.as_str(), ?outcome, "connection request");
         outcome
     }
 
+    /// An error is a failure that UDP might get round.
     async fn wake_by_http(&self, target: &Target, is_hurried: bool) -> Result<Outcome, Outcome> {
         let destination = self.destination(target).await.map_err(Outcome::Failed)?;
         let address = destination.address;
@@ -50,10 +56,10 @@ impl Shared {
                 }
             }
         }
-        Ok(judge(&reply, address))
+        judge(&reply, address)
     }
 
-    fn logins_of(&self, target: &Target) -> Result<Vec<Login>, String> {
+    pub(crate) fn logins_of(&self, target: &Target) -> Result<Vec<Login>, String> {
         let stored = self.stored_login(target.number)?;
         Ok(self.logins.to_try(target.number, &target.id, &stored, &Vault::new(self.node.data_key())))
     }
@@ -69,6 +75,10 @@ impl Shared {
         for address in self.http.resolve(&url).await? {
             match self.policy.read().check(address, target.caller) {
                 Ok(()) => return Ok(Destination { address, url }),
+                Err(why @ Forbidden::Elsewhere(_)) => {
+                    refusal =
+                        format!("its ConnectionRequestURL leads to {address}, which {why}; behind NAT it needs STUN")
+                }
                 Err(why) => refusal = format!("its ConnectionRequestURL leads to {address}, which {why}"),
             }
         }
@@ -76,17 +86,17 @@ impl Shared {
     }
 }
 
-fn judge(reply: &Reply, address: SocketAddr) -> Outcome {
+fn judge(reply: &Reply, address: SocketAddr) -> Result<Outcome, Outcome> {
+    let fail = |why: &str| Outcome::Failed(format!("{address} {why}"));
     match reply.status {
-        _ if reply.is_success() => Outcome::Accepted,
-        503 => Outcome::Busy,
-        401 => Outcome::Failed(format!(
-            "{address} refused every connection request login that is known; set its ConnectionRequestUsername and \
-             ConnectionRequestPassword, or add its login to connection_request_credentials_file"
+        _ if reply.is_success() => Ok(Outcome::Accepted),
+        503 => Ok(Outcome::Busy),
+        // UDP has the same logins, and would hide that they are wrong.
+        401 => Ok(fail(
+            "refused every connection request login that is known; set its ConnectionRequestUsername and \
+             ConnectionRequestPassword, or add its login to connection_request_credentials_file",
         )),
-        status @ 300..=399 => {
-            Outcome::Failed(format!("{address} answered HTTP {status}, and redirects are not followed"))
-        }
-        status => Outcome::Failed(format!("{address} answered HTTP {status}")),
+        status @ 300..=399 => Err(fail(&format!("answered HTTP {status}, and redirects are not followed"))),
+        status => Err(fail(&format!("answered HTTP {status}"))),
     }
 }

@@ -6,6 +6,7 @@ mod calls;
 mod events;
 mod read;
 mod session;
+mod stun;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -23,6 +24,7 @@ use self::calls::Timers;
 use self::events::Events;
 use self::session::Session;
 pub(crate) use self::session::{METHODS, Step};
+pub(crate) use self::stun::Binding;
 use self::tree::Tree;
 pub(crate) use self::wake::{WakeReply, WakeRequest};
 use crate::{FleetConfig, Ledger, Login, Model, NoSuchParameter, Quirk};
@@ -204,8 +206,12 @@ impl Device {
     }
 
     fn attributes_of(&self, path: &str) -> Attributes {
-        const ACTIVE_BY_DEFAULT: [&str; 3] =
-            [".DeviceInfo.SoftwareVersion", ".DeviceInfo.ProvisioningCode", ".ConnectionRequestURL"];
+        const ACTIVE_BY_DEFAULT: [&str; 4] = [
+            ".DeviceInfo.SoftwareVersion",
+            ".DeviceInfo.ProvisioningCode",
+            ".ConnectionRequestURL",
+            ".UDPConnectionRequestAddress",
+        ];
         self.attributes.get(path).cloned().unwrap_or_else(|| Attributes {
             notification: if ACTIVE_BY_DEFAULT.iter().any(|ending| path.ends_with(ending)) { ACTIVE } else { 0 },
             access_list: vec!["Subscriber".to_owned()],
@@ -233,7 +239,7 @@ pub(crate) fn provisioned(model: &Model, config: &FleetConfig) -> Model {
         ("PeriodicInformInterval", config.inform_interval.map(|seconds| seconds.to_string())),
         ("PeriodicInformEnable", config.inform_interval.map(|_| "true".to_owned())),
     ];
-    let mut model = model.clone();
+    let mut model = config.stun.map_or_else(|| model.clone(), |server| model.clone().with_stun(server));
     for (name, value) in settings {
         let Some(value) = value else { continue };
         let path = format!("{}ManagementServer.{name}", model.root());

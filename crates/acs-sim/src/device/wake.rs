@@ -49,10 +49,14 @@ impl Device {
             return WakeReply::Busy;
         }
         self.busy_replies = 0;
+        self.wake();
+        WakeReply::Accepted
+    }
+
+    pub(super) fn wake(&mut self) {
         self.ledger.connection_requests += 1;
         self.events.raise(event_code::CONNECTION_REQUEST, "");
         self.timers.woken = true;
-        WakeReply::Accepted
     }
 
     /// Checks a Digest answer, which must have `qop` and `opaque` if and only if the challenge did. `None` if malformed.

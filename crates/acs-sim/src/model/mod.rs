@@ -4,6 +4,7 @@
 
 mod csv;
 mod role;
+mod stun;
 
 use std::collections::BTreeMap;
 use std::fmt;

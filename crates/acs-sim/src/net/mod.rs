@@ -4,6 +4,7 @@ mod client;
 mod connection;
 mod cookies;
 mod listener;
+pub(crate) mod udp;
 
 pub(crate) use client::Client;
 pub(crate) use connection::{local_address_towards, parse_acs_url};

@@ -5,3 +5,4 @@ mod bench;
 mod cluster;
 mod http;
 mod timing;
+mod udp;
