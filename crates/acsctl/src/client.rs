@@ -17,6 +17,7 @@ use tonic::{Code, Request, Response, Status};
 const DEFAULT_TOKEN_FILES: [&str; 2] = ["acsd-data/admin.token", "acsd-demo/admin.token"];
 /// How long a node may stay silent, to a connection or a ping, before the next one is tried.
 const SILENCE: Duration = Duration::from_secs(3);
+const LENGTHY: Duration = Duration::from_secs(3600);
 pub(crate) const PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
@@ -62,6 +63,10 @@ pub(crate) enum Call<'a> {
     Resume,
     /// A write, with its request id.
     Write(&'a str),
+    /// An order about the cluster, which changes nothing more if it is repeated.
+    Order,
+    /// A read of all the data, which may outlast the timeout as long as its node answers pings.
+    Lengthy,
 }
 
 pub(crate) struct Client {
@@ -105,7 +110,8 @@ impl Client {
                     problem
                 }
                 Ok(connection) => {
-                    let answer = timeout_at(deadline, send(connection)).await;
+                    let extra = if matches!(call, Call::Lengthy) { LENGTHY } else { Duration::ZERO };
+                    let answer = timeout_at(deadline + extra, send(connection)).await;
                     let status = match answer.unwrap_or_else(|_| Err(Status::deadline_exceeded(silent))) {
                         Ok(response) => return Ok(response.into_inner()),
                         Err(status) => status,
@@ -125,7 +131,8 @@ impl Client {
             };
             problems[self.current] = problem;
             self.move_on();
-            let patient = matches!(call, Call::Resume) || (maybe_applied && matches!(call, Call::Write(_)));
+            let patient =
+                matches!(call, Call::Resume) || (maybe_applied && matches!(call, Call::Write(_) | Call::Order));
             if unreachable_in_a_row >= self.endpoints.len() && !patient {
                 break;
             }
@@ -138,6 +145,10 @@ impl Client {
 
     pub(crate) fn endpoint_count(&self) -> usize {
         self.endpoints.len()
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        self.timeout
     }
 
     /// Leaves the current node for the next.
@@ -176,6 +187,9 @@ impl Client {
             Call::Write(id) if maybe_applied => Failure::OutcomeUnknown(format!(
                 "the change may or may not have been made\n{tried}\
                  run the command again with --request-id {id}, which cannot make it twice"
+            )),
+            Call::Order if maybe_applied => Failure::OutcomeUnknown(format!(
+                "the order may or may not have been carried out\n{tried}see `acsctl status`, or give it again"
             )),
             _ => Failure::Unavailable(format!(
                 "no node could serve the request\n{tried}\

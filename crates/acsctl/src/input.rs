@@ -42,21 +42,36 @@ pub(crate) fn read_login(path: &Path) -> Result<(String, String)> {
     }
 }
 
-/// The flags of a command that changes something.
+/// The flags of a command that changes the replicated state.
 #[derive(clap::Args)]
 pub(crate) struct Change {
+    #[command(flatten)]
+    caution: Caution,
+    /// Make it harmless to run this command again: the same id is applied once [default: random]
+    #[arg(long, value_name = "ID", default_value_t = format!("{:032x}", rand::random::<u128>()), hide_default_value = true)]
+    pub(crate) request_id: String,
+}
+
+impl std::ops::Deref for Change {
+    type Target = Caution;
+
+    fn deref(&self) -> &Caution {
+        &self.caution
+    }
+}
+
+/// The flags of every command that changes something.
+#[derive(clap::Args)]
+pub(crate) struct Caution {
     /// Check the change and show it, without making it
     #[arg(long)]
     pub(crate) dry_run: bool,
     /// Do not ask before something that cannot be undone
     #[arg(long, short)]
     yes: bool,
-    /// Make it harmless to run this command again: the same id is applied once [default: random]
-    #[arg(long, value_name = "ID", default_value_t = format!("{:032x}", rand::random::<u128>()), hide_default_value = true)]
-    pub(crate) request_id: String,
 }
 
-impl Change {
+impl Caution {
     pub(crate) fn confirm(&self, action: &str) -> Result {
         if self.yes || self.dry_run { Ok(()) } else { terminal::confirm(action) }
     }

@@ -5,7 +5,12 @@ mod device;
 mod event;
 mod failure;
 mod input;
+mod leader;
+mod member;
+mod offline;
 mod output;
+mod partition;
+mod snapshot;
 mod status;
 mod task;
 mod terminal;
@@ -50,6 +55,18 @@ enum Command {
     /// See what has happened
     #[command(subcommand, after_help = "Example:\n  acsctl event list --device ID")]
     Event(event::Command),
+    /// See, drain, weigh, remove and compare the nodes
+    #[command(subcommand, after_help = "Example:\n  acsctl member drain acs-2")]
+    Member(member::Command),
+    /// Choose which node leads
+    #[command(subcommand, after_help = "Example:\n  acsctl leader transfer acs-1")]
+    Leader(leader::Command),
+    /// See which node works for which devices
+    #[command(subcommand, after_help = "Example:\n  acsctl partition list --node acs-1")]
+    Partition(partition::Command),
+    /// Back up the cluster, or start a new one from a backup
+    #[command(subcommand, after_help = "Example:\n  acsctl snapshot save backup.snapshot")]
+    Snapshot(snapshot::Command),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(acsctl completions bash)")]
     Completions {
@@ -72,6 +89,10 @@ async fn run(cli: Cli) -> Result {
         Command::Device(command) => command.run(&mut client()?, output).await,
         Command::Task(command) => command.run(&mut client()?, output).await,
         Command::Event(command) => command.run(&mut client()?, output).await,
+        Command::Member(command) => command.run(client, output).await,
+        Command::Leader(command) => command.run(&mut client()?, output).await,
+        Command::Partition(command) => command.run(&mut client()?, output).await,
+        Command::Snapshot(command) => command.run(client, output).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "acsctl", &mut script);

@@ -1,6 +1,7 @@
 //! Talking to the person at the terminal. All text passes through [`printable`], since much of it came from devices.
 
 use crate::failure::{Failure, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::io::{IsTerminal, Write, stderr, stdin};
 
 /// Whether a terminal would obey `c` instead of showing it: control characters, and those that reorder a line.
@@ -29,6 +30,19 @@ pub(crate) fn warn(warnings: &[String]) {
     for warning in warnings {
         note(&format!("warning: {warning}"));
     }
+}
+
+/// Shows on a terminal, until it is dropped, that something is going on.
+pub(crate) fn spinner(what: &'static str) -> ProgressBar {
+    let spinner = ProgressBar::new_spinner().with_message(what).with_finish(ProgressFinish::AndClear);
+    spinner.enable_steady_tick(std::time::Duration::from_millis(120));
+    spinner
+}
+
+/// Shows on a terminal, until it is dropped, how far a transfer has come.
+pub(crate) fn byte_progress() -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left");
+    ProgressBar::no_length().with_style(style.expect("the template is valid")).with_finish(ProgressFinish::AndClear)
 }
 
 /// Asks whether to go ahead with `action`, which cannot be undone.

@@ -31,7 +31,7 @@ pub(crate) fn key_file(settings: &Settings) -> PathBuf {
 
 /// Whether a node has run in this directory, and so has bound its data to a key.
 pub(crate) fn has_been_used(directory: &Path) -> bool {
-    directory.join(TOKEN_FILE).exists()
+    directory.join(TOKEN_FILE).exists() || acsd_cluster::has_had_a_cluster(directory)
 }
 
 /// Like [`read_keyring`], but makes the key of a node that is new and alone. No other could use a new key.

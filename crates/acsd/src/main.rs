@@ -56,7 +56,7 @@ fn run(cli: &Cli, sources: &Sources) -> Result<()> {
     let runtime = runtime.context("cannot start the threads")?;
     let outcome = runtime.block_on(Box::pin(async {
         match &cli.mode {
-            Some(Mode::Restore { snapshot }) => offline::restore(&cli.settings, snapshot).await,
+            Some(Mode::Restore { snapshot }) => offline::restore(&cli.settings, snapshot),
             Some(Mode::Recover { yes }) => offline::recover(&cli.settings, *yes).await,
             None if cli.demo => demo::run(cli, sources, &signals::watch(cli.stop_with_stdin)?).await,
             None => running::run(&cli.settings, &signals::watch(cli.stop_with_stdin)?).await,

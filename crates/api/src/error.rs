@@ -1,7 +1,7 @@
 //! Why a call failed, and the one place where that becomes a gRPC status.
 
 use crate::convert;
-use acsd_cluster::ProposeError;
+use acsd_cluster::{OperatorError, ProposeError};
 use acsd_machine::StorageError;
 use acsd_state::Refusal;
 use tonic::{Code, Status};
@@ -23,6 +23,8 @@ pub(crate) enum Error {
     Refused(Refusal, String),
     #[error(transparent)]
     Cluster(#[from] ProposeError),
+    #[error(transparent)]
+    Operator(#[from] OperatorError),
     #[error(transparent)]
     Storage(#[from] StorageError),
 }
@@ -48,6 +50,10 @@ impl Error {
             Self::Refused(Refusal::WrongState(_) | Refusal::TooManyTags, _) => Code::FailedPrecondition,
             Self::Refused(Refusal::TooManyTasks, _) => Code::ResourceExhausted,
             Self::Refused(Refusal::Stale | Refusal::Fenced, _) => Code::Aborted,
+            Self::Operator(OperatorError::NoSuchNode { .. }) => Code::NotFound,
+            Self::Operator(OperatorError::Refused(_)) => Code::FailedPrecondition,
+            Self::Operator(OperatorError::Unfinished(_)) => Code::Aborted,
+            Self::Operator(OperatorError::Propose(error)) => Self::Cluster(error.clone()).code(),
             Self::Cluster(ProposeError::Unavailable(_)) => Code::Unavailable,
             // The one standard code that says "it may have happened all the same".
             Self::Cluster(ProposeError::Unknown(_)) => Code::DeadlineExceeded,

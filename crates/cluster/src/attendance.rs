@@ -14,6 +14,7 @@ use acsd_store::{DataDir, PeerInfo};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -228,8 +229,13 @@ pub(crate) fn new_cluster_id() -> u64 {
     rand::random_range(1..1 << 63)
 }
 
+/// Whether the data directory at `path` has been part of a cluster, and so is bound to that cluster's key.
+pub fn has_had_a_cluster(path: &Path) -> bool {
+    path.join(BINDING_FILE).exists()
+}
+
 /// It is read only if Raft has state, and Raft gets none until this is synced.
-fn write_binding(dir: &DataDir, cluster: u64) -> io::Result<()> {
+pub(crate) fn write_binding(dir: &DataDir, cluster: u64) -> io::Result<()> {
     let mut file = File::create(dir.path().join(BINDING_FILE))?;
     writeln!(file, "{cluster:016x}")?;
     file.sync_all()?;

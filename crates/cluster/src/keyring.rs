@@ -75,7 +75,7 @@ impl fmt::Debug for Keyring {
 }
 
 /// Says that none of the keys `held` opens the data key.
-pub(crate) fn wrong_key(wrapped: &[WrappedKey], held: &[Fingerprint]) -> String {
+fn wrong_key(wrapped: &[WrappedKey], held: &[Fingerprint]) -> String {
     format!(
         "wrong cluster key: the data is protected by the key with fingerprint {}, but this node has {}; give it the \
          cluster's key file or, to change the key, the old one as the second accepted key",

@@ -31,12 +31,14 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 
+pub use acsd_machine::PARTITIONS;
+pub use attendance::has_had_a_cluster;
 pub use config::{Config, FORMATS, MAX_WEIGHT, Tuning};
 pub use error::{CallError, KeyError, OperatorError, ProposeError, StartError};
 pub use keyring::Keyring;
 pub use node::{MAX_CALL_BYTES, Node};
-pub use offline::{Survivor, inspect, recover, restore};
-pub use operator::{Comparison, ReplicaDigest};
-pub use partitions::{Owner, PARTITIONS, Partitions};
+pub use offline::{Backup, Survivor};
+pub use operator::{Comparison, Order, ReplicaDigest};
+pub use partitions::{Owner, Partitions};
 pub use proposer::MAX_COMMAND_BYTES;
 pub use status::{Liveness, NodeStatus, Role, Status};

@@ -3,19 +3,70 @@
 //! Both ways make a cluster of one with a new id, which old members cannot talk to, and apply the product's commands
 //! in the same atomic step, so that no crash can leave the data restored but the product untold.
 
-use crate::attendance::new_cluster_id;
+use crate::attendance::{new_cluster_id, write_binding};
 use crate::peer::{Hello, Peers, Tls};
-use crate::replica::{Command, Replica};
+use crate::replica::{Command, ROSTER_KEY, Replica, read_roster};
+use crate::roster::{Card, Roster};
 use crate::start::{blocking, open};
-use crate::{Config, StartError};
-use acsd_machine::Machine;
+use crate::{Config, FORMATS, Keyring, StartError, has_had_a_cluster};
+use acsd_machine::{Machine, Time};
 use acsd_store::{DataDir, PeerInfo, SnapshotFile, StoreError};
 use futures_util::future::join_all;
 use openraft::{StorageHelper, storage::RaftLogStorage};
+use std::collections::BTreeSet;
+use std::fmt;
 use std::path::Path;
+use std::time::SystemTime;
 
-/// What a stopped node holds. Of several survivors, recover from the one with the greatest `(term, index)`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A snapshot file that has passed its checks. Its methods block.
+pub struct Backup {
+    /// The cluster that it was taken of.
+    pub cluster_id: u64,
+    /// The index of its last entry.
+    pub index: u64,
+    /// The time of its last write.
+    pub taken: Time,
+    /// Its size.
+    pub bytes: u64,
+    file: SnapshotFile,
+    roster: Roster,
+}
+
+impl Backup {
+    /// Reads and checks the whole file. That needs no key.
+    pub fn open(path: &Path) -> Result<Self, StartError> {
+        let file = SnapshotFile::open(path)?;
+        let roster = read_roster(file.verified_record(ROSTER_KEY)?.as_deref()).map_err(StoreError::from)?;
+        let cluster_id = roster.cluster.ok_or_else(|| holds_no_cluster(path))?;
+        let index = file.meta().last_log_id.map_or(0, |last| last.index);
+        Ok(Self { cluster_id, index, taken: file.stamp(), bytes: file.size(), file, roster })
+    }
+
+    /// Why [`Self::restore`] would be refused, if it would. It creates no directory.
+    pub fn check(&self, data_dir: &Path, keyring: &Keyring) -> Result<(), StartError> {
+        check_usable(&self.roster, keyring)?;
+        if data_dir.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+            acsd_store::check_vacant(&DataDir::open(data_dir)?)?;
+        }
+        Ok(())
+    }
+
+    /// Fills `data_dir`, which must hold no node, and returns the new cluster's id. `keyring` needs a key that the
+    /// cluster had when the snapshot was taken.
+    pub fn restore<M: Machine>(
+        &self,
+        data_dir: &Path,
+        keyring: &Keyring,
+        commands: Vec<M::Command>,
+    ) -> Result<u64, StartError> {
+        self.check(data_dir, keyring)?;
+        succeed(&DataDir::open(data_dir)?, commands, |dir, now, commands| {
+            acsd_store::restore::<Replica<M>>(dir, &self.file, PeerInfo::default(), now, commands)
+        })
+    }
+}
+
+/// A stopped node. Of several survivors, recover from the one with the greatest `(term, index)`.
 pub struct Survivor {
     /// The cluster that it was part of.
     pub cluster_id: u64,
@@ -23,102 +74,106 @@ pub struct Survivor {
     pub term: u64,
     /// The index of its last entry.
     pub index: u64,
-    /// Whether any other node votes. If none does, there is nothing to recover from.
-    pub needs_others: bool,
     /// The names and addresses of the other members.
     pub others: Vec<(String, String)>,
+    needs_others: bool,
+    dir: DataDir,
+    config: Config,
 }
 
-/// Fills `dir`, which must hold no log, from the snapshot `file`, and returns the new cluster's id. `config` needs a key
-/// that the cluster had when the snapshot was taken. `commands` gets the new id and says what to apply.
-pub async fn restore<M: Machine>(
-    dir: &DataDir,
-    file: &Path,
-    config: &Config,
-    commands: impl FnOnce(u64) -> Vec<M::Command>,
-) -> Result<u64, StartError> {
-    let (cluster, commands) = succession::<M>(config, commands);
-    let (dir, file, now) = (dir.clone(), file.to_owned(), (config.tuning.clock)());
-    let restore =
-        move || acsd_store::restore::<Replica<M>>(&dir, &SnapshotFile::open(file)?, PeerInfo::default(), now, commands);
-    blocking(restore).await?.map_err(explain)?;
-    Ok(cluster)
-}
-
-/// Reads what the stopped node in `dir` holds.
-pub async fn inspect<M: Machine>(dir: &DataDir, config: &Config) -> Result<Survivor, StartError> {
-    let store = open::<M>(dir, config).await?;
-    let (mut log, mut machine) = (store.log(), store.state_machine());
-    // After a crash the applied state is behind the log, until this replays it.
-    let state = Box::pin(StorageHelper::new(&mut log, &mut machine).get_initial_state()).await;
-    let state = state.map_err(|error| StartError::Failed(format!("cannot read the log: {error}")))?;
-    let last = log.get_log_state().await.map_err(|error| StartError::Failed(error.to_string()))?.last_log_id;
-    let roster = store.read(|replica, _| replica.roster.borrow().clone());
-    store.close().await?;
-    let (Some(cluster_id), Some(last)) = (roster.cluster, last) else {
-        return Err(StartError::Refused(format!("{} holds no cluster's data", dir.path().display())));
-    };
-    let others = roster.members.values().map(|member| &member.card).filter(|card| card.id != store.node_id());
-    Ok(Survivor {
-        cluster_id,
-        term: last.leader_id.term,
-        index: last.index,
-        needs_others: state.membership_state.effective().voter_ids().any(|voter| voter != store.node_id()),
-        others: others.map(|card| (card.name.clone(), card.address.clone())).collect(),
-    })
-}
-
-/// After the permanent loss of a majority, makes the stopped node in `dir` a cluster of one, and returns its id. Writes
-/// that had not reached this node are lost. It is refused while any other member still runs. Otherwise like [`restore`].
-pub async fn recover<M: Machine>(
-    dir: &DataDir,
-    config: &Config,
-    commands: impl FnOnce(u64) -> Vec<M::Command>,
-) -> Result<u64, StartError> {
-    let survivor = inspect::<M>(dir, config).await?;
-    if !survivor.needs_others {
-        return Err(StartError::Refused("this node is its cluster's only voter, so just start it".into()));
+impl Survivor {
+    /// Reads what the node in `data_dir` holds. `config` gives the key, and in `join` more places to look for members.
+    pub async fn open<M: Machine>(data_dir: &Path, config: &Config) -> Result<Self, StartError> {
+        if !has_had_a_cluster(data_dir) {
+            return Err(holds_no_cluster(data_dir));
+        }
+        let dir = DataDir::open(data_dir)?;
+        let store = open::<M>(&dir, config).await?;
+        let (mut log, mut machine) = (store.log(), store.state_machine());
+        // After a crash the applied state is behind the log, until this replays it.
+        let state = Box::pin(StorageHelper::new(&mut log, &mut machine).get_initial_state()).await;
+        let state = state.map_err(|error| StartError::Failed(format!("cannot read the log: {error}")))?;
+        let last = log.get_log_state().await.map_err(|error| StartError::Failed(error.to_string()))?.last_log_id;
+        let roster = store.read(|replica, _| replica.roster.borrow().clone());
+        store.close().await?;
+        let (cluster_id, last) = roster.cluster.zip(last).ok_or_else(|| holds_no_cluster(data_dir))?;
+        // With another key, running members would not answer, and so would seem stopped.
+        check_usable(&roster, &config.keyring)?;
+        let others = roster.members.values().map(|member| &member.card).filter(|card| card.id != store.node_id());
+        let mut others: Vec<_> = others.map(|card| (card.name.clone(), card.address.clone())).collect();
+        others.sort();
+        Ok(Self {
+            cluster_id,
+            term: last.leader_id.term,
+            index: last.index,
+            others,
+            needs_others: state.membership_state.effective().voter_ids().any(|voter| voter != store.node_id()),
+            dir,
+            config: config.clone(),
+        })
     }
-    let running = running_members(&survivor, config).await?;
-    if !running.is_empty() {
-        return Err(StartError::Refused(format!(
+
+    /// Why [`Self::recover`] would be refused, if it would: it is not needed, or another member still runs.
+    pub async fn check(&self) -> Result<(), StartError> {
+        if !self.needs_others {
+            return Err(StartError::Refused("this node is its cluster's only voter, so just start it".into()));
+        }
+        let running: Vec<_> = self.running_members().await?.into_iter().collect();
+        if running.is_empty() {
+            return Ok(());
+        }
+        Err(StartError::Refused(format!(
             "members of this cluster are still running: {}; if they and this node are a majority of the voters, just \
              start this node; otherwise stop them all and recover on the one with the longest log",
             running.join(", "),
-        )));
+        )))
     }
-    let (cluster, commands) = succession::<M>(config, commands);
-    let (dir, now) = (dir.clone(), (config.tuning.clock)());
-    blocking(move || acsd_store::recover::<Replica<M>>(&dir, PeerInfo::default(), now, commands))
-        .await?
-        .map_err(explain)?;
-    Ok(cluster)
-}
 
-async fn running_members(survivor: &Survivor, config: &Config) -> Result<Vec<String>, StartError> {
-    let peers = Peers::new(0, config.peer_listen, config, Tls::new(&config.keyring)?);
-    let visitor = Hello::fresh(crate::roster::Card::new(0, String::new(), config));
-    let addresses = survivor.others.iter().map(|(_, address)| address).chain(&config.join);
-    let answers = join_all(addresses.map(|address| peers.greet_all(address, &visitor))).await;
-    let members = answers.into_iter().flatten().flatten().filter(|hello| hello.cluster == Some(survivor.cluster_id));
-    let names: std::collections::BTreeSet<_> = members.map(|hello| hello.card.name).collect();
-    Ok(names.into_iter().collect())
-}
+    /// After the permanent loss of a majority, makes this node a cluster of one, and returns its id. Writes that had not
+    /// reached it are lost.
+    pub async fn recover<M: Machine>(self, commands: Vec<M::Command>) -> Result<u64, StartError> {
+        self.check().await?;
+        let recover = |dir: &DataDir, now, all| acsd_store::recover::<Replica<M>>(dir, PeerInfo::default(), now, all);
+        blocking(move || succeed(&self.dir, commands, recover)).await?
+    }
 
-/// The machine's complaint is about the key or the version, not about storage.
-fn explain(error: StoreError) -> StartError {
-    match error {
-        StoreError::Machine(complaint) => StartError::Refused(complaint.0),
-        error => error.into(),
+    async fn running_members(&self) -> Result<BTreeSet<String>, StartError> {
+        let config = &self.config;
+        let peers = Peers::new(0, config.peer_listen, config, Tls::new(&config.keyring)?);
+        let visitor = Hello::fresh(Card::new(0, String::new(), config));
+        let addresses = self.others.iter().map(|(_, address)| address).chain(&config.join);
+        let answers = join_all(addresses.map(|address| peers.greet_all(address, &visitor))).await;
+        let members = answers.into_iter().flatten().flatten().filter(|hello| hello.cluster == Some(self.cluster_id));
+        Ok(members.map(|hello| hello.card.name).collect())
     }
 }
 
-fn succession<M: Machine>(
-    config: &Config,
-    commands: impl FnOnce(u64) -> Vec<M::Command>,
-) -> (u64, Vec<Command<M::Command>>) {
+impl fmt::Display for Survivor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let others: Vec<_> = self.others.iter().map(|(name, address)| format!("{name} ({address})")).collect();
+        let others = if others.is_empty() { "none".into() } else { others.join(", ") };
+        write!(f, "This node's log ends at term {}, index {}. The other members: {others}.", self.term, self.index)
+    }
+}
+
+fn holds_no_cluster(path: &Path) -> StartError {
+    StartError::Refused(format!("{} holds no cluster's data; check the path", path.display()))
+}
+
+fn check_usable(roster: &Roster, keyring: &Keyring) -> Result<(), StartError> {
+    roster.check_formats(&FORMATS).map_err(StartError::Refused)?;
+    keyring.unwrap_data_key(&roster.data_key).map(drop).map_err(StartError::Refused)
+}
+
+/// Has `found` apply the commands that start a new cluster, and returns its id.
+fn succeed<C>(
+    dir: &DataDir,
+    commands: Vec<C>,
+    found: impl FnOnce(&DataDir, Time, Vec<Command<C>>) -> Result<u64, StoreError>,
+) -> Result<u64, StartError> {
     let cluster = new_cluster_id();
-    let first =
-        Command::Succeed { cluster, keys: config.keyring.fingerprints(), formats: config.tuning.formats.clone() };
-    (cluster, [first].into_iter().chain(commands(cluster).into_iter().map(Command::Product)).collect())
+    let commands = [Command::Succeed(cluster)].into_iter().chain(commands.into_iter().map(Command::Product));
+    found(dir, SystemTime::now().into(), commands.collect())?;
+    write_binding(dir, cluster).map_err(|error| StoreError::Io(dir.path().into(), error.into()))?;
+    Ok(cluster)
 }

@@ -1,10 +1,11 @@
 //! An operator's orders, which any node takes. A member is named by its name or, if two share one, by its id.
 
 use crate::error::NO_LEADER;
+use crate::partitions::rebalance;
 use crate::peer::{Declined, Question};
 use crate::roster::{Change, Standing};
 use crate::shared::{POLL, until};
-use crate::{MAX_WEIGHT, Node, OperatorError, ProposeError, Status};
+use crate::{MAX_WEIGHT, Node, NodeStatus, OperatorError, ProposeError, Status};
 use acsd_machine::Machine;
 use acsd_store::{NodeId, SnapshotFile};
 use futures_util::future::join_all;
@@ -14,6 +15,21 @@ use tokio::time::{sleep, timeout};
 
 /// A digest reads every record.
 const DIGEST_WITHIN: Duration = Duration::from_secs(900);
+const REBALANCE_WITHIN: Duration = Duration::from_secs(2);
+
+/// What an operator can have done with a member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Takes its partitions and leadership away until it is undrained. It stays a member, and keeps its vote.
+    Drain,
+    /// Undoes a drain.
+    Undrain,
+    /// Sets its share of the partitions, until the weight in its own settings changes.
+    SetWeight(u32),
+    /// Removes it for good, unless the rest would lack a majority. If it runs, it stops, and it can come back only with
+    /// an empty data directory.
+    Remove,
+}
 
 /// The digests of all replicas at one index.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,54 +59,47 @@ impl Comparison {
 }
 
 impl<M: Machine> Node<M> {
-    /// Takes a node's partitions and leadership away until it is undrained. It stays a member, and keeps its vote.
-    /// Returns once its partitions have moved.
-    pub async fn drain(&self, node: &str) -> Result<(), OperatorError> {
+    /// Carries out an order about a member, and waits for its effect. Repeating one changes nothing more.
+    ///
+    /// Returns the member as it is afterwards or, for a removal or a dry run, as it was.
+    pub async fn order(&self, node: &str, order: Order, dry_run: bool) -> Result<NodeStatus, OperatorError> {
         let id = self.find(node).await?;
-        self.order(Change::SetDrained(id, true)).await?;
-        let moved = until(|| !self.shared.roster().owners.values().any(|owner| *owner == id));
-        self.finish(moved, format!("{node} is drained, but keeps its partitions until another node is up")).await
-    }
-
-    /// Undoes [`Self::drain`].
-    pub async fn undrain(&self, node: &str) -> Result<(), OperatorError> {
-        self.order(Change::SetDrained(self.find(node).await?, false)).await
-    }
-
-    /// Sets a node's share of the partitions, until the weight in its own settings changes.
-    pub async fn set_weight(&self, node: &str, weight: u32) -> Result<(), OperatorError> {
-        if weight > MAX_WEIGHT {
-            return Err(OperatorError::Refused(format!("the weight {weight} is above the limit of {MAX_WEIGHT}")));
-        }
-        self.order(Change::SetWeight(self.find(node).await?, weight)).await
-    }
-
-    /// Removes a member for good, unless the rest would lack a majority. If it runs, it stops, and it can come back only
-    /// with an empty data directory. Returns once it is out.
-    pub async fn remove(&self, node: &str) -> Result<(), OperatorError> {
-        let id = self.find(node).await?;
-        self.ask_leader::<()>(Question::Expel(id)).await?;
-        // This node hears no more of the log if it is the one removed, so ask.
-        let lists_it = |status: Status| status.leader.is_none() || status.nodes.iter().any(|node| node.id == id);
-        let gone = async {
-            while lists_it(self.status().await) {
-                sleep(POLL).await;
+        let change = match order {
+            Order::Remove => return self.remove(id, dry_run).await,
+            Order::Drain => Change::SetDrained(id, true),
+            Order::Undrain => Change::SetDrained(id, false),
+            Order::SetWeight(weight @ ..=MAX_WEIGHT) => Change::SetWeight(id, weight),
+            Order::SetWeight(weight) => {
+                return Err(OperatorError::Refused(format!("the weight {weight} is above the limit of {MAX_WEIGHT}")));
             }
         };
-        self.finish(gone, format!("{node} is marked for removal, and leaves once the other voters are up")).await
+        if dry_run {
+            self.shared.roster().rehearse(change).map_err(OperatorError::Refused)?;
+            return self.member(id).await;
+        }
+        self.shared.change(change).await?.map_err(OperatorError::Refused)?;
+        if order == Order::Drain {
+            let moved = until(|| !self.shared.roster().owners.values().any(|owner| *owner == id));
+            let name = self.shared.roster().name_of(id);
+            self.finish(moved, format!("{name} is drained, but keeps its partitions until another node is up")).await?;
+        }
+        // Only so that the answer shows the new shares. The leader may have its reasons to wait longer.
+        let _ = timeout(REBALANCE_WITHIN, until(|| self.is_balanced())).await;
+        self.member(id).await
     }
 
-    /// Makes `to` the leader, or else the most suitable voter, and returns the new leader's name.
-    pub async fn transfer_leadership(&self, to: Option<&str>) -> Result<String, OperatorError> {
+    /// Makes `to` the leader, or else the most suitable other voter, and returns that node.
+    pub async fn transfer_leadership(&self, to: Option<&str>, dry_run: bool) -> Result<NodeStatus, OperatorError> {
         let to = match to {
             Some(node) => Some(self.find(node).await?),
             None => None,
         };
-        let heir: NodeId = self.ask_leader(Question::HandOver(to)).await?;
-        let name = self.shared.roster().name_of(heir);
-        let taken_over = until(|| self.shared.leader() == Some(heir));
-        self.finish(taken_over, format!("{name} was asked to lead, but has not taken over")).await?;
-        Ok(name)
+        let heir: NodeId = self.ask_leader(Question::HandOver { to, dry_run }).await?;
+        if !dry_run {
+            let (name, taken_over) = (self.shared.roster().name_of(heir), until(|| self.shared.leader() == Some(heir)));
+            self.finish(taken_over, format!("{name} was asked to lead, but has not taken over")).await?;
+        }
+        self.member(heir).await
     }
 
     /// Has every replica digest its records at the same index. Writes go on meanwhile.
@@ -115,26 +124,53 @@ impl<M: Machine> Node<M> {
         Ok(Comparison { index, replicas })
     }
 
-    /// A snapshot file with every write acknowledged before the call: a backup, for [`restore`](crate::restore).
+    /// A snapshot file with every write acknowledged before the call: a backup, for [`Backup`](crate::Backup).
     pub async fn snapshot(&self) -> Result<SnapshotFile, OperatorError> {
         self.shared.fresh_snapshot().await
     }
 
-    async fn find(&self, name: &str) -> Result<NodeId, OperatorError> {
+    async fn remove(&self, id: NodeId, dry_run: bool) -> Result<NodeStatus, OperatorError> {
+        let member = self.member(id).await?;
+        self.ask_leader::<()>(Question::Expel { node: id, dry_run }).await?;
+        // This node hears no more of the log if it is the one removed, so ask.
+        let lists_it = |status: Status| status.leader.is_none() || status.nodes.iter().any(|node| node.id == id);
+        let gone = async {
+            while !dry_run && lists_it(self.status().await) {
+                sleep(POLL).await;
+            }
+        };
+        let name = &member.name;
+        self.finish(gone, format!("{name} is marked for removal, and leaves once the other voters are up")).await?;
+        Ok(member)
+    }
+
+    async fn member(&self, id: NodeId) -> Result<NodeStatus, OperatorError> {
+        let member = self.status().await.nodes.into_iter().find(|node| node.id == id);
+        member.ok_or_else(|| self.no_such_node(&id.to_string()))
+    }
+
+    fn is_balanced(&self) -> bool {
+        let roster = self.shared.roster();
+        let working = roster.members.values().filter(|it| it.takes_work() && !self.shared.rumours.is_dead(it.card.id));
+        rebalance(&roster.owners, &working.map(|member| (member.card.id, member.weight)).collect()).is_empty()
+    }
+
+    /// The id of the member with this name or id.
+    pub async fn find(&self, name: &str) -> Result<NodeId, OperatorError> {
         self.barrier().await?;
         self.shared.publish_roster();
         let roster = self.shared.roster();
         let named = roster.members.values().filter(|member| member.card.name == name);
         let by_name = named.max_by_key(|member| member.standing == Standing::Active).map(|member| member.card.id);
-        by_name.or(name.parse().ok().filter(|id| roster.members.contains_key(id))).ok_or_else(|| {
-            let mut names: Vec<_> = roster.members.values().map(|member| member.card.name.as_str()).collect();
-            names.sort_unstable();
-            OperatorError::NoSuchNode { name: name.into(), members: names.join(", ") }
-        })
+        let by_id = name.parse().ok().filter(|id| roster.members.contains_key(id));
+        by_name.or(by_id).ok_or_else(|| self.no_such_node(name))
     }
 
-    async fn order(&self, change: Change) -> Result<(), OperatorError> {
-        self.shared.change(change).await?.map_err(OperatorError::Refused)
+    fn no_such_node(&self, name: &str) -> OperatorError {
+        let roster = self.shared.roster();
+        let mut names: Vec<_> = roster.members.values().map(|member| member.card.name.as_str()).collect();
+        names.sort_unstable();
+        OperatorError::NoSuchNode { name: name.into(), members: names.join(", ") }
     }
 
     async fn ask_leader<T: DeserializeOwned>(&self, question: Question) -> Result<T, OperatorError> {
@@ -143,6 +179,9 @@ impl<M: Machine> Node<M> {
     }
 
     async fn finish(&self, effect: impl Future<Output = ()>, otherwise: String) -> Result<(), OperatorError> {
-        timeout(self.shared.config.tuning.patience, effect).await.map_err(|_| OperatorError::Unfinished(otherwise))
+        // Sooner than a client gives up, so that it hears why.
+        timeout(self.shared.config.tuning.patience * 2 / 3, effect)
+            .await
+            .map_err(|_| OperatorError::Unfinished(otherwise))
     }
 }

@@ -1,14 +1,12 @@
 //! The machine that the store runs: the product's, with the roster beside it.
 
-use crate::keyring::{Fingerprint, wrong_key};
 use crate::roster::{Change, Roster};
 use acsd_machine::{Context, Machine, Records, RecordsMut, StorageError};
 use serde::{Deserialize, Serialize};
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 use tokio::sync::watch;
 
-const ROSTER_KEY: &[u8] = &[0x10];
+pub(crate) const ROSTER_KEY: &[u8] = &[0x10];
 
 pub(crate) struct Replica<M> {
     pub(crate) product: M,
@@ -20,12 +18,8 @@ pub(crate) struct Replica<M> {
 pub(crate) enum Command<C> {
     Product(C),
     Roster(Change),
-    /// Starts a new cluster on this data. It is applied offline and never logged, so it may fail.
-    Succeed {
-        cluster: u64,
-        keys: Vec<Fingerprint>,
-        formats: RangeInclusive<u32>,
-    },
+    /// Starts a new cluster, of this id, on this data. It is applied offline and never logged.
+    Succeed(u64),
 }
 
 pub(crate) enum Outcome<O> {
@@ -39,9 +33,8 @@ impl<M: Machine> Machine for Replica<M> {
     type Notice = M::Notice;
 
     fn load(records: &dyn Records) -> Result<Self, StorageError> {
-        let roster = records.get(ROSTER_KEY)?.map(|bytes| postcard::from_bytes::<Roster>(&bytes)).transpose();
-        let roster = roster.map_err(|error| StorageError(format!("the cluster's roster is unreadable: {error}")))?;
-        Ok(Self { product: M::load(records)?, roster: watch::Sender::new(Arc::new(roster.unwrap_or_default())) })
+        let roster = read_roster(records.get(ROSTER_KEY)?.as_deref())?;
+        Ok(Self { product: M::load(records)?, roster: watch::Sender::new(Arc::new(roster)) })
     }
 
     fn apply(
@@ -58,14 +51,7 @@ impl<M: Machine> Machine for Replica<M> {
                 }
                 roster
             }
-            Command::Succeed { cluster, keys, formats } => {
-                let old = self.roster.borrow();
-                old.check_formats(&formats).map_err(StorageError)?;
-                if !old.data_key.iter().any(|key| keys.contains(&key.under)) {
-                    return Err(StorageError(wrong_key(&old.data_key, &keys)));
-                }
-                old.successor(cluster)
-            }
+            Command::Succeed(cluster) => self.roster.borrow().successor(cluster),
         };
         context.records.put(ROSTER_KEY.to_vec(), crate::peer::encode(&roster).into());
         self.roster.send_replace(Arc::new(roster));
@@ -75,6 +61,11 @@ impl<M: Machine> Machine for Replica<M> {
     fn settle(&mut self, records: &mut dyn RecordsMut) {
         self.product.settle(records);
     }
+}
+
+pub(crate) fn read_roster(record: Option<&[u8]>) -> Result<Roster, StorageError> {
+    let roster = record.map_or(Ok(Roster::default()), postcard::from_bytes);
+    roster.map_err(|error| StorageError(format!("the cluster's roster is unreadable: {error}")))
 }
 
 #[cfg(test)]

@@ -141,6 +141,11 @@ impl Roster {
         Ok(())
     }
 
+    /// Why the change would be refused, if it would.
+    pub(crate) fn rehearse(&self, change: Change) -> Result<(), String> {
+        self.clone().apply(change)
+    }
+
     /// The roster of a new cluster that has this one's data and none of its members.
     pub(crate) fn successor(&self, cluster: u64) -> Self {
         Self { cluster: Some(cluster), version: self.version, data_key: self.data_key.clone(), ..Self::default() }

@@ -11,6 +11,10 @@ pub use records::{MemoryRecords, Records, RecordsMut, StorageError, Visitor, pre
 use serde::{Serialize, de::DeserializeOwned};
 pub use time::Time;
 
+/// How many partitions the fleet is divided into: the state puts each device in one, and the cluster shares them out.
+/// It never changes.
+pub const PARTITIONS: u16 = 1024;
+
 /// State that changes only by applying commands.
 pub trait Machine: Sized + Send + Sync + 'static {
     /// A change, as the log stores it.

@@ -1,12 +1,9 @@
 //! The row that every node keeps in memory for every device. What rarely changes is apart from what always does.
 
-use crate::{DeviceId, EventNumber, Mac, MacSource, Time, Value, Vault};
+use crate::{DeviceId, EventNumber, Mac, MacSource, PARTITIONS, Time, Value, Vault};
 use serde::{Deserialize, Serialize};
 use std::{net::IpAddr, sync::Arc};
 use xxhash_rust::xxh3::xxh3_64;
-
-/// How many partitions the fleet is divided into. It never changes.
-pub const PARTITIONS: u16 = 1024;
 
 /// A device's place in the order of first contact, from 0. Numbers are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -3,15 +3,19 @@
 //! Types that derive `Serialize` are stored with postcard, which goes by position: changing one changes the format.
 
 mod device;
+mod diagnostic;
 mod event;
 mod habits;
 mod identity;
 mod mac;
+mod memo;
 pub mod path;
 mod refused;
 mod run;
 mod secret;
+pub mod selector;
 mod step;
+mod step_check;
 mod task;
 pub mod tree;
 mod value;
@@ -19,14 +23,17 @@ mod weight;
 
 pub use acsd_machine::{PARTITIONS, Time};
 pub use device::{Activity, DataModel, Device, DeviceNumber, Model, WakeLogin};
+pub use diagnostic::{Diagnosis, Diagnostic, Hop, Test};
 pub use event::{Event, EventKind, EventNumber, InformCode, SoftwareChange};
 pub use habits::{BadPath, Habits};
 pub use identity::DeviceId;
 pub use mac::{Mac, MacError, MacSource};
+pub use memo::{Memo, NewRow, RowMark};
 pub use refused::RefusedLogin;
 pub use run::{Attributes, Claim, Failure, PathFault, Run, RunState, StepOutput, StepResult, Wake};
 pub use secret::{Vault, is_secret};
-pub use step::{Assignment, AttributeEdit, Step, StepError, normalise_steps};
+pub use step::{Assignment, AttributeEdit, Step};
+pub use step_check::{StepError, normalise_steps, one_write};
 pub use task::{Task, TaskId, default_lifetime};
 pub use value::{Value, ValueType, parse_bool};
 pub use weight::{WakeNeed, Weight};

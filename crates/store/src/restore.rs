@@ -28,11 +28,17 @@ pub fn restore<M: Machine>(
     commands: Vec<M::Command>,
 ) -> Result<NodeId, StoreError> {
     let state = State::<M>::of_snapshot(Table::open(snapshot.share()?)?, Health::default())?;
-    if open_log(dir, Health::default())?.last().is_some() {
-        return Err(StoreError::NotEmpty(dir.path().to_owned()));
-    }
+    check_vacant(dir)?;
     set_snapshot_aside(dir)?;
     found_group(dir, state, node, now, commands)
+}
+
+/// Refuses a directory that holds a node.
+pub fn check_vacant(dir: &DataDir) -> Result<(), StoreError> {
+    match open_log(dir, Health::default())?.last() {
+        Some(_) => Err(StoreError::NotEmpty(dir.path().to_owned())),
+        None => Ok(()),
+    }
 }
 
 /// Like [`restore`], but in place and from all that this node knows, as [`export`] has it.

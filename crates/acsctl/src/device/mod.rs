@@ -44,6 +44,12 @@ pub(crate) enum Command {
         /// The device's id
         id: String,
     },
+    /// Show a device's partition, and the node that works for it between its sessions
+    #[command(after_help = "Example:\n  acsctl device locate 0AC5E1-Gateway-00123")]
+    Locate {
+        /// The device's id
+        id: String,
+    },
     /// List a device's stored parameters, without contacting it
     #[command(after_help = "Example:\n  acsctl device params 0AC5E1-Gateway-00123 Device.WiFi.")]
     Params {
@@ -66,6 +72,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         change: Change,
     },
+    #[command(flatten)]
+    Diagnose(crate::task::diagnose::Command),
     /// List the callers that recently failed to log in to the node that answers
     #[command(after_help = "Example:\n  acsctl device refused")]
     Refused,
@@ -128,6 +136,7 @@ impl Command {
                 let device = client.call(Call::Read, async |node| service(node).get_device(request.clone()).await);
                 output.show(&device.await?, view::describe)
             }
+            Self::Locate { id } => crate::partition::locate(id, client, output).await,
             Self::Params { id, prefix, reveal } => {
                 let prefix = prefix.unwrap_or_default();
                 let first = ListParametersRequest { device: id, prefix, reveal, ..Default::default() };
@@ -150,6 +159,7 @@ impl Command {
                 change.report(&format!("deleted {}", request.id));
                 output.show(&empty, |_| String::new())
             }
+            Self::Diagnose(command) => command.run(client, output).await,
             Self::Refused => {
                 let ask = async |node| service(node).list_refused_logins(ListRefusedLoginsRequest {}).await;
                 let fetch = async |_, _| Ok((client.call(Call::Read, ask).await?.refused_logins, String::new()));

@@ -1,5 +1,7 @@
 //! `acsctl task`
 
+pub(crate) mod diagnose;
+mod step_view;
 mod steps;
 mod view;
 mod wait;

@@ -114,7 +114,7 @@ impl Bench {
     pub(crate) async fn end_step(&self, output: StepOutput, failure: Option<Failure>) {
         let task = TaskId(1);
         let (revision, epoch) = self.view(|view| (view.task(task).unwrap().unwrap().run.revision, view.epoch()));
-        let claim = ClaimStep { task, revision, epoch, attempts: 1, key: None, rows_before: None };
+        let claim = ClaimStep { task, revision, epoch, attempts: 1, key: None, memo: None };
         let progress = Progress::Ended { output, failure };
         let tree_revision = self.view(|view| view.find(DEVICE).unwrap().activity.tree_revision);
         let learnt = Learnt { tree_revision, ..Learnt::default() };

@@ -156,6 +156,9 @@ pub(crate) struct Cluster {
     /// How long a node must be dead before it loses its membership
     #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = values::duration)]
     pub(crate) removal_grace: Duration,
+    /// Claim these formats, as OLDEST-NEWEST, so that a test can play another release
+    #[arg(long, hide = true, value_parser = values::formats)]
+    pub(crate) pretend_formats: Option<std::ops::RangeInclusive<u32>>,
 }
 
 #[derive(Args, Clone, Debug)]
@@ -272,6 +275,7 @@ impl Settings {
         config.bootstrap_expect = self.cluster.bootstrap_expect.map(usize::from);
         config.weight = self.cluster.weight;
         config.tuning.removal_grace = self.cluster.removal_grace;
+        config.tuning.formats = self.cluster.pretend_formats.clone().unwrap_or(acsd_cluster::FORMATS);
         config.tuning.store.snapshot_floor = self.storage.snapshot_floor;
         config
     }

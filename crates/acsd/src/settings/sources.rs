@@ -97,7 +97,7 @@ impl Sources {
     fn accept(&mut self, name: &str, values: Vec<OsString>, written: &str, spell: fn(&str) -> String) -> Result<()> {
         let parser = parser();
         let Some(setting) = parser.get_arguments().find(|setting| setting.get_long() == Some(name)) else {
-            let names = parser.get_arguments().filter_map(Arg::get_long);
+            let names = parser.get_arguments().filter(|setting| !setting.is_hide_set()).filter_map(Arg::get_long);
             let nearest = names.max_by(|a, b| likeness(name, a).total_cmp(&likeness(name, b))).unwrap_or_default();
             bail!("there is no setting {written:?}; the nearest is {}, and `acsd --help` lists them", spell(nearest));
         };

@@ -103,6 +103,11 @@ pub(super) fn duration(text: &str) -> Parsed<Duration> {
         .ok_or_else(|| "write a duration above zero and up to 3650d, with its unit: 30s, 5m, 1h30m or 7d".into())
 }
 
+pub(super) fn formats(text: &str) -> Parsed<std::ops::RangeInclusive<u32>> {
+    let range = text.split_once('-').and_then(|(oldest, newest)| Some(oldest.parse().ok()?..=newest.parse().ok()?));
+    range.filter(|range| !range.is_empty()).ok_or_else(|| "write the oldest and the newest, like 1-2".into())
+}
+
 pub(super) fn size(text: &str) -> Parsed<u64> {
     let size = text.trim().parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64());
     size.filter(|size| *size >= SMALLEST_SIZE).ok_or_else(|| "write a size of 4KiB or more, like 16MiB".into())

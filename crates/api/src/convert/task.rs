@@ -78,16 +78,13 @@ fn result(task: &Task, step: &Step, result: &StepResult, secrets: Secrets<'_>) -
     Ok(v1::StepResult {
         values,
         attributes: attributes.collect(),
-        object: match (step, output.instance) {
-            (Step::AddObject(table), Some(instance)) => format!("{table}{instance}."),
-            _ => String::new(),
-        },
         parameter_count: count(output.parameter_count),
         deferred: output.deferred,
         fault: result.failure.as_ref().map(fault),
         start_time: Some(timestamp(result.started_at)),
         end_time: Some(timestamp(result.finished_at)),
         rpc_count: count(output.rpc_count),
+        ..step::outcome(step, output, &tree)
     })
 }
 

@@ -48,7 +48,7 @@ impl<M: Machine> Shared<M> {
         }
     }
 
-    pub(crate) async fn expel(&self, node: NodeId) -> Answer<()> {
+    pub(crate) async fn expel(&self, node: NodeId, dry_run: bool) -> Answer<()> {
         let _ruling = self.office.rulings.lock().await;
         self.confirm_lead().await?;
         let roster = self.roster();
@@ -69,10 +69,13 @@ impl<M: Machine> Shared<M> {
                 down.join(", "),
             )));
         }
+        if dry_run {
+            return roster.rehearse(Change::Expel(node)).map_err(Declined::Refused);
+        }
         self.rule(Change::Expel(node)).await
     }
 
-    pub(crate) async fn hand_over_to(&self, to: Option<NodeId>) -> Answer<NodeId> {
+    pub(crate) async fn hand_over_to(&self, to: Option<NodeId>, dry_run: bool) -> Answer<NodeId> {
         self.confirm_lead().await?;
         if to == Some(self.id) {
             return Ok(self.id);
@@ -84,6 +87,7 @@ impl<M: Machine> Shared<M> {
         };
         let name = self.roster().name_of(heir);
         match seats.iter().find(|seat| seat.id == heir) {
+            Some(seat) if seat.can_lead() && dry_run => Ok(heir),
             Some(seat) if seat.can_lead() => self.pass_lead(heir).await.map(|()| heir).map_err(Declined::NotNow),
             Some(seat) if seat.place != Place::Voter => refuse(format!("{name} is a learner; choose a voter")),
             Some(seat) if !seat.would_lead => refuse(format!("{name} is drained or its clock is off; choose another")),

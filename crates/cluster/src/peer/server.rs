@@ -70,8 +70,8 @@ impl<M: Machine> Shared<M> {
                 encode(&Answer::Ok(self.snapshot_turn.claim(node, wanted, Instant::now())))
             }
             Question::Status => encode(&self.status_as_leader().await),
-            Question::Expel(node) => encode(&self.expel(node).await),
-            Question::HandOver(to) => encode(&self.hand_over_to(to).await),
+            Question::Expel { node, dry_run } => encode(&self.expel(node, dry_run).await),
+            Question::HandOver { to, dry_run } => encode(&self.hand_over_to(to, dry_run).await),
             Question::MarkDigest => encode(&self.mark_digest().await),
             Question::Digest(index) => {
                 let missed = || Declined::NotNow("it restarted or caught up from a snapshot; compare again".into());

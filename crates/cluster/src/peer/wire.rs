@@ -45,9 +45,9 @@ pub(crate) enum Question {
     /// `Status`.
     Status,
     /// `()`, once the node is marked for removal.
-    Expel(NodeId),
+    Expel { node: NodeId, dry_run: bool },
     /// The id of the node that is taking over.
-    HandOver(Option<NodeId>),
+    HandOver { to: Option<NodeId>, dry_run: bool },
     /// The index of a new entry at which every replica digests its records.
     MarkDigest,
     /// The recipient's hash at that index.

@@ -119,7 +119,7 @@ async fn cluster_grows_to_seven_and_shrinks_to_three_under_load() {
         first.await_settled(7).await;
         assert_replicas_agree(&first, 7).await;
         for leaver in others.drain(..4) {
-            leaver.remove(leaver.name()).await.unwrap();
+            leaver.order(leaver.name(), Order::Remove, false).await.unwrap();
         }
         first.await_settled(3).await;
         done.set(true);

@@ -61,10 +61,12 @@ async fn oversized_command_is_refused() {
 #[tokio::test]
 async fn only_member_cannot_be_drained_removed_or_succeeded() {
     let host = Host::new("solo").started().await;
-    assert!(matches!(host.drain("solo").await, Err(OperatorError::Refused(_))));
-    assert!(matches!(host.remove("solo").await, Err(OperatorError::Refused(_))));
-    assert!(matches!(host.transfer_leadership(None).await, Err(OperatorError::Refused(_))));
-    assert!(matches!(host.drain("typo").await, Err(OperatorError::NoSuchNode { members, .. }) if members == "solo"));
+    assert!(matches!(host.order("solo", Order::Drain, false).await, Err(OperatorError::Refused(_))));
+    assert!(matches!(host.order("solo", Order::Remove, false).await, Err(OperatorError::Refused(_))));
+    assert!(matches!(host.transfer_leadership(None, false).await, Err(OperatorError::Refused(_))));
+    assert!(
+        matches!(host.order("typo", Order::Drain, false).await, Err(OperatorError::NoSuchNode { members, .. }) if members == "solo")
+    );
 }
 
 #[tokio::test]
@@ -94,13 +96,15 @@ async fn backup_restores_as_a_new_cluster_that_is_told_so() {
     old.write("too late").await;
 
     let mut new = Host::new("new");
-    let told = |cluster| vec![format!("restored as {cluster}")];
-    let wrong = Host::new("new").with(|config| config.keyring = Keyring::new(OTHER_KEY, None).unwrap());
-    let refusal = crate::restore::<Journal>(&new.dir(), backup.path(), &wrong.config, told).await.unwrap_err();
-    assert!(refusal.to_string().starts_with("wrong cluster key"), "{refusal}");
-    let cluster = crate::restore::<Journal>(&new.dir(), backup.path(), &new.config, told).await.unwrap();
+    let backup = crate::Backup::open(backup.path()).unwrap();
+    assert_eq!(backup.cluster_id, old.cluster_id());
+    let restore =
+        |key| backup.restore::<Journal>(new.disk.path(), &Keyring::new(key, None).unwrap(), vec!["restored".into()]);
+    assert!(restore(OTHER_KEY).unwrap_err().to_string().starts_with("wrong cluster key"));
+    let cluster = restore(KEY).unwrap();
+    assert!(restore(KEY).unwrap_err().to_string().contains("already holds"));
     new.start().await;
     assert_eq!((new.cluster_id(), new.data_key(), new.owned()), (cluster, old.data_key(), 1024));
     assert_ne!(cluster, old.cluster_id());
-    assert_eq!(new.lines().await, ["kept".into(), format!("restored as {cluster}")]);
+    assert_eq!(new.lines().await, ["kept", "restored"]);
 }

@@ -5,7 +5,7 @@ mod forming;
 mod lone;
 mod operating;
 
-use crate::{Config, Keyring, Liveness, Node, PARTITIONS, Role, StartError, Status};
+use crate::{Config, Keyring, Liveness, Node, Order, PARTITIONS, Role, StartError, Status};
 use acsd_machine::{Context, Machine, Records, RecordsMut, StorageError, Time};
 use acsd_store::DataDir;
 use proptest::test_runner::RngSeed;

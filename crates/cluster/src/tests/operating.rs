@@ -6,15 +6,15 @@ use crate::OperatorError;
 #[tokio::test]
 async fn weights_drains_and_leadership_follow_orders_given_to_any_node() {
     let hosts = cluster(3, |_| {}).await;
-    hosts[2].set_weight("n1", 200).await.unwrap();
+    hosts[2].order("n1", Order::SetWeight(200), false).await.unwrap();
     eventually("weighted shares", || hosts.iter().map(Host::owned).eq([256, 512, 256])).await;
 
-    assert_eq!(hosts[1].transfer_leadership(Some("n2")).await.unwrap(), "n2");
-    hosts[0].drain("n2").await.unwrap();
+    assert_eq!(hosts[1].transfer_leadership(Some("n2"), false).await.unwrap().name, "n2");
+    hosts[0].order("n2", Order::Drain, false).await.unwrap();
     eventually("the drained node idle", || hosts[2].is_drained() && hosts[2].owned() == 0 && !hosts[2].is_leader())
         .await;
-    assert!(matches!(hosts[0].transfer_leadership(Some("n2")).await, Err(OperatorError::Refused(_))));
-    hosts[2].undrain("n2").await.unwrap();
+    assert!(matches!(hosts[0].transfer_leadership(Some("n2"), false).await, Err(OperatorError::Refused(_))));
+    hosts[2].order("n2", Order::Undrain, false).await.unwrap();
     eventually("its share back", || hosts[2].owned() == 256).await;
 }
 
@@ -32,7 +32,7 @@ async fn stopping_leader_leaves_a_successor_and_no_partitions_behind() {
 async fn removed_node_stops_and_stays_out_until_it_is_wiped() {
     let mut hosts = cluster(3, |_| {}).await;
     leader_first(&mut hosts).await;
-    hosts[1].remove(hosts[0].name()).await.unwrap();
+    hosts[1].order(hosts[0].name(), Order::Remove, false).await.unwrap();
     assert!(timeout(DEADLINE, hosts[0].failed()).await.unwrap().contains("removed from the cluster by an operator"));
     hosts[0].stop().await;
     hosts[0].config.join = vec![hosts[1].peer_address()];
@@ -49,11 +49,11 @@ async fn removal_that_would_lose_the_majority_is_refused() {
     let mut hosts = cluster(3, |_| {}).await;
     hosts[2].kill().await;
     hosts[0].await_status("n2 down", |status| node(status, "n2").liveness == Liveness::Down).await;
-    let refusal = hosts[0].remove("n1").await;
+    let refusal = hosts[0].order("n1", Order::Remove, false).await;
     assert!(matches!(&refusal, Err(OperatorError::Refused(why)) if why.contains("(n2)")), "{refusal:?}");
     let comparison = hosts[0].compare_digests().await.unwrap();
     assert!(!comparison.all_equal() && comparison.replicas[2].digest.is_err());
-    hosts[0].remove("n2").await.unwrap();
+    hosts[0].order("n2", Order::Remove, false).await.unwrap();
     hosts[0].await_settled(2).await;
 }
 
@@ -106,8 +106,10 @@ async fn survivor_recovers_only_once_the_others_are_stopped_and_then_grows_again
     hosts[0].write("kept").await;
     hosts[0].kill().await;
     hosts[1].kill().await;
-    let recover =
-        async |host: &Host| crate::recover::<Journal>(&host.dir(), &host.config, |_| vec!["recovered".into()]).await;
+    let recover = async |host: &Host| {
+        let survivor = crate::Survivor::open::<Journal>(host.disk.path(), &host.config).await?;
+        survivor.recover::<Journal>(vec!["recovered".into()]).await
+    };
     assert!(recover(&hosts[0]).await.unwrap_err().to_string().contains("still running: n2"));
 
     hosts[2].kill().await;

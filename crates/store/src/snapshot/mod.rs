@@ -77,6 +77,16 @@ impl SnapshotFile {
         table::Index::build(self).map(|index| index.records)
     }
 
+    /// Checks the whole file, as [`verify`](Self::verify) does, and returns one record.
+    pub fn verified_record(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        Table::open(self.share()?)?.get(key)
+    }
+
+    /// The time of the last write that it holds.
+    pub fn stamp(&self) -> acsd_machine::Time {
+        self.applied.stamp
+    }
+
     /// The last entry and the membership that it covers.
     pub fn meta(&self) -> &SnapshotMeta {
         &self.meta
