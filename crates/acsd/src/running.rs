@@ -37,10 +37,14 @@ pub(crate) async fn run(settings: &Settings, stop: &CancellationToken) -> Result
     let dir = DataDir::open(settings.data_dir())?;
     let Some(started) = stop.run_until_cancelled(Box::pin(Running::start(settings, dir))).await else { return Ok(()) };
     let (running, directions) = started?;
-    banner::say(format!("\nacsd {} is running as {}.", env!("CARGO_PKG_VERSION"), settings.name()));
-    banner::say(directions.summary());
-    banner::say(directions.first_steps());
-    running.serve(stop, std::future::pending()).await
+    // Once the cluster has formed, so that what it suggests works at once.
+    let greet = async {
+        banner::say(format!("\nacsd {} is running as {}.", env!("CARGO_PKG_VERSION"), settings.name()));
+        banner::say(directions.summary());
+        banner::say(directions.first_steps());
+        std::future::pending().await
+    };
+    running.serve(stop, greet).await
 }
 
 impl Running {
