@@ -7,6 +7,8 @@ const SECRET_WORDS: [&str; 9] =
     ["password", "passwd", "passphrase", "pwd", "secret", "psk", "presharedkey", "token", "community"];
 const SECRET_ENDINGS: [&str; 4] = ["key", "keys", "pincode", "credentials"];
 const PUBLIC_KEYS: [&str; 3] = ["parameterkey", "commandkey", "publickey"];
+/// In these parts of TR-098, a key such as `BridgeKey` is the number of its row.
+const KEYED_TABLES: [&str; 2] = ["InternetGatewayDevice.Layer2Bridging.", "InternetGatewayDevice.QueueManagement."];
 /// A name that ends so says something about a secret, and is none.
 const ABOUT_ENDINGS: [&str; 12] = [
     "index",
@@ -29,7 +31,7 @@ pub fn is_secret(path: &str) -> bool {
     let lower = name.to_ascii_lowercase();
     let ends_in = |endings: &[&str]| endings.iter().any(|ending| lower.ends_with(ending));
     let sounds_secret = SECRET_WORDS.iter().any(|word| lower.contains(word))
-        || ends_in(&SECRET_ENDINGS)
+        || (ends_in(&SECRET_ENDINGS) && !KEYED_TABLES.iter().any(|tables| path.starts_with(tables)))
         || ["PIN", "Pin", "PUK"].iter().any(|word| name.ends_with(word));
     sounds_secret && !ends_in(&PUBLIC_KEYS) && !ends_in(&ABOUT_ENDINGS)
 }
@@ -85,6 +87,13 @@ mod tests {
         {
             assert!(!is_secret(&format!("Device.PreSharedKey.1.{name}")), "{name}");
         }
+    }
+
+    #[test]
+    fn a_key_that_numbers_a_row_is_no_secret() {
+        assert!(!is_secret("InternetGatewayDevice.Layer2Bridging.Bridge.1.BridgeKey"));
+        assert!(!is_secret("InternetGatewayDevice.QueueManagement.Queue.2.QueueKey"));
+        assert!(is_secret("InternetGatewayDevice.LANDevice.1.WLANConfiguration.1.X_AB_Repeater.BridgeKey"));
     }
 
     #[test]
