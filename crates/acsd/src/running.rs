@@ -86,9 +86,9 @@ impl Running {
 
         let (mut services, stop_services) = (JoinSet::new(), CancellationToken::new());
         for (listener, tls) in cwmp {
-            let server = server.clone();
+            let (server, stop) = (server.clone(), stop_services.clone());
             services.spawn(async move {
-                server.serve(listener, tls).await;
+                stop.run_until_cancelled(server.serve(listener, tls)).await;
                 Ok(())
             });
         }
