@@ -49,7 +49,7 @@ impl RawDevice {
 
     /// A parameter of type `xsd:string`.
     pub fn text(name: &str, value: &str) -> ParameterValue {
-        ParameterValue { name: name.into(), value: Some(value.into()), value_type: Some("xsd:string".into()) }
+        ParameterValue { name: name.into(), value: Some(value.into()), value_type: Some("string".into()) }
     }
 
     /// Its id, if its serial number needs no escaping.

@@ -1,3 +1,10 @@
 //! End-to-end tests on the real programs. They are one binary, since linking is slow.
 
+#![cfg(test)]
+
+mod behaviours;
+mod limits;
+mod program;
+mod secrets;
+mod steps;
 mod story;
