@@ -28,7 +28,7 @@ pub use device::RawDevice;
 pub use http::{Connection, Reply};
 pub use node::{Node, PASSWORD, USER};
 pub use ports::Ports;
-pub use process::{Outcome, Process, Signal, command, run};
+pub use process::{Outcome, Process, Signal, command, run, use_programs_in};
 
 use acs_sim::{Fleet, FleetConfig};
 use std::time::Duration;

@@ -103,8 +103,13 @@ impl Node {
 
     /// Starts it without waiting, after a `kill -9` if it is running.
     pub fn spawn(&mut self) {
+        self.spawn_with(self.command());
+    }
+
+    /// Like [`Node::spawn`], with a [`Node::command`] that the test has changed.
+    pub fn spawn_with(&mut self, command: Command) {
         self.process = None;
-        self.process = Some(Process::spawn(self.command(), self.home().join(&self.name)));
+        self.process = Some(Process::spawn(command, self.home().join(&self.name)));
     }
 
     /// [`Node::spawn`], then [`Node::ready`].

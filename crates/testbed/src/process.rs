@@ -8,7 +8,7 @@ use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::Once;
+use std::sync::{Once, OnceLock};
 
 const BUILD: &str = "run `cargo test --workspace`, or first `cargo build -p acsd -p acsctl`";
 const TAIL_LINES: usize = 40;
@@ -25,10 +25,17 @@ pub fn command(program: &str, line: &str, directory: &Path) -> Command {
     command
 }
 
+static PROGRAMS: OnceLock<PathBuf> = OnceLock::new();
+
+/// Takes the programs from `directory`, and not from beside the test binary. Call it before any is run.
+pub fn use_programs_in(directory: &Path) {
+    PROGRAMS.set(std::path::absolute(directory).expect("a directory is named")).expect("no program has been run");
+}
+
 fn find(program: &str) -> PathBuf {
     static CHECKED: Once = Once::new();
     let test = std::env::current_exe().expect("the test knows its own path");
-    let programs = test.ancestors().nth(2).expect("the test is in Cargo's target directory");
+    let programs = PROGRAMS.get_or_init(|| test.ancestors().nth(2).expect("it is in the target directory").into());
     CHECKED.call_once(|| ["acsd", "acsctl"].iter().for_each(|name| warn_if_stale(&programs.join(name))));
     let path = programs.join(program);
     assert!(path.exists(), "there is no {}; {BUILD}", path.display());

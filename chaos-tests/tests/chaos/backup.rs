@@ -1,0 +1,124 @@
+//! Backups, and the loss of a majority.
+
+use crate::{assert_fails, assert_gives_up, newcomer, room_for};
+use acs_sim::{Calling, DeviceHandle, FleetConfig, event_code};
+use acsd_chaos_tests::{assert_replicas_agree, leader, settled};
+use acsd_testbed::{Acsctl, Cluster, Node, command, register, run, wait_until};
+use std::fs;
+
+/// Devices that get their work only when the test has them call.
+fn unwakeable(config: FleetConfig) -> FleetConfig {
+    FleetConfig { devices: 2, quirks: vec!["wake-bad-url".parse().unwrap()], calling: Calling::Manual, ..config }
+}
+
+async fn call(device: &DeviceHandle) {
+    device.inform(&[event_code::CONNECTION_REQUEST]).await.unwrap();
+}
+
+async fn state(acsctl: &Acsctl, task: &str) -> serde_json::Value {
+    acsctl.json(&format!("task get {task}")).await["state"].clone()
+}
+
+#[tokio::test]
+async fn restored_backup_holds_unfinished_work_until_it_is_released() {
+    let _room = room_for(3).await;
+    let mut cluster = Cluster::start(3, "").await;
+    let fleet = register(unwakeable(cluster.nodes[0].fleet_config())).await;
+    let (acsctl, done, pending) = (cluster.acsctl(), fleet.device(0), fleet.device(1));
+    let tasks = [acsctl.queue(&done.id(), "--reboot").await, acsctl.queue(&pending.id(), "--reboot").await];
+    let home = cluster.nodes[0].home().to_owned();
+    acsctl.json("snapshot save backup").await;
+    acsctl.json(&format!("device update {} --add-tag saved", done.id())).await;
+    assert_fails(&acsctl, "snapshot save backup", 2, "--yes").await;
+    let saved = acsctl.json(&format!("snapshot save backup --yes --endpoints {}", cluster.nodes[2].api())).await;
+    assert_eq!(acsctl.json("snapshot verify backup").await, saved);
+    call(&done).await;
+    wait_until("the reboot", async || done.ledger().reboots == 1).await;
+    acsctl.json(&format!("device update {} --add-tag too-late", done.id())).await;
+    let events = acsctl.events(&pending.id()).await;
+
+    let restore = |file: &str| format!("snapshot restore {file} --data-dir data --cluster-key-file cluster.key");
+    assert_fails(&acsctl, &restore("backup"), 1, "in use by another acsd").await;
+    cluster.nodes.iter_mut().for_each(Node::pause);
+    cluster.nodes[0].kill().await;
+    assert_fails(&acsctl, &restore("backup"), 1, "already holds a node's data").await;
+    for node in &mut cluster.nodes {
+        node.wipe().await;
+    }
+    let mut damaged = fs::read(home.join("backup")).unwrap();
+    *damaged.iter_mut().nth_back(40).unwrap() ^= 1;
+    fs::write(home.join("damaged"), damaged).unwrap();
+    assert_fails(&acsctl, "snapshot verify damaged", 1, "is damaged").await;
+    assert_fails(&acsctl, &restore("damaged"), 1, "is damaged").await;
+    acsctl.json(&format!("{} --dry-run", restore("backup"))).await;
+    assert!(!home.join("data").exists());
+    let restored = acsctl.json(&restore("backup")).await;
+    assert_ne!(restored["clusterId"], saved["clusterId"]);
+
+    // The nodes start as they always do.
+    cluster.restart().await;
+    assert_eq!(restored["clusterId"], settled(&cluster.nodes[1], 3).await.cluster_id);
+    assert_eq!(acsctl.json(&format!("device get {}", done.id())).await["tags"], serde_json::json!(["saved"]));
+    assert_eq!(acsctl.events(&pending.id()).await, events);
+    for (device, task) in [&done, &pending].into_iter().zip(&tasks) {
+        call(device).await;
+        assert_eq!(state(&acsctl, task).await, "HELD");
+    }
+    assert_eq!([done.ledger().received("Reboot"), pending.ledger().received("Reboot")], [1, 0]);
+
+    acsctl.json(&format!("task cancel {}", tasks[0])).await;
+    acsctl.json(&format!("task release {} --yes", tasks[1])).await;
+    call(&done).await;
+    call(&pending).await;
+    assert_eq!([done.ledger().received("Reboot"), pending.ledger().received("Reboot")], [1, 1]);
+    assert_replicas_agree(&cluster.nodes[0], 3).await;
+}
+
+#[tokio::test]
+async fn without_a_majority_nothing_is_acknowledged_and_a_survivor_is_recovered_only_deliberately() {
+    let _room = room_for(5).await;
+    let mut nodes = Cluster::start(4, "").await.nodes;
+    // The leader survives, and so is sure to have every write.
+    let at = leader(&nodes).await;
+    nodes.swap(0, at);
+    let fleet = register(unwakeable(nodes[0].fleet_config())).await;
+    let (acsctl, device) = (nodes[0].acsctl(), fleet.device(0));
+    let task = acsctl.queue(&device.id(), "--reboot").await;
+    nodes[2].wipe().await;
+    nodes[3].wipe().await;
+
+    let impatient =
+        FleetConfig { first_number: 9, timeout: std::time::Duration::from_secs(3), ..nodes[0].fleet_config() };
+    let newborn = acs_sim::Fleet::start(FleetConfig { calling: Calling::Manual, ..impatient }).await.unwrap();
+    assert!(newborn.device(0).inform(&[]).await.is_err());
+    assert_eq!(newborn.device(0).ledger().informs_acknowledged, 0);
+    assert_fails(&acsctl, "status", 3, "no leader").await;
+    // Fresh nodes cannot make up the majority, and do not found a second cluster.
+    nodes[2].spawn();
+    wait_until("the survivor to stop being ready", async || !nodes[0].is_ready().await).await;
+    assert!(!nodes[2].is_ready().await);
+    nodes[2].wipe().await;
+
+    let recover = "member recover --data-dir data --cluster-key-file cluster.key";
+    assert_fails(&acsctl, &format!("{recover} --yes"), 1, "in use by another acsd").await;
+    nodes[0].kill().await;
+    assert_fails(&acsctl, &format!("{recover} --yes"), 1, &format!("still running: {}", nodes[1].name)).await;
+    nodes[1].kill().await;
+    assert_fails(&acsctl, recover, 2, "--yes").await;
+    let unconfirmed =
+        run(command("acsd", "recover --data-dir data --cluster-key-file cluster.key", nodes[0].home())).await;
+    assert!(unconfirmed.code == Some(1) && unconfirmed.stdout.contains("log ends at term"), "{unconfirmed:#?}");
+    assert!(acsctl.json(&format!("{recover} --dry-run")).await["index"].is_string());
+    acsctl.json(&format!("{recover} --yes")).await;
+
+    nodes[0].restart().await;
+    call(&device).await;
+    assert_eq!((state(&acsctl, &task).await, device.ledger().received("Reboot")), ("HELD".into(), 0));
+    let mut fresh = newcomer("fresh", &nodes[0], &nodes[0].home().join("cluster.key"));
+    fresh.spawn();
+    nodes[2].spawn();
+    nodes[1].spawn();
+    assert_gives_up(&mut nodes[1], "another cluster's data").await;
+    assert!(settled(&fresh, 3).await.devices >= 2);
+    assert_replicas_agree(&fresh, 3).await;
+}
