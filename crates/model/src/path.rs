@@ -67,6 +67,11 @@ pub fn instance(segment: &str) -> Option<u32> {
     if canonical { segment.parse().ok() } else { None }
 }
 
+/// Whether `path` ends in an instance number or an alias.
+pub fn is_row(path: &str) -> bool {
+    instance(leaf(path)).is_some() || leaf(path).starts_with('[')
+}
+
 /// The innermost table row that is, or holds, `path`; empty if there is none.
 pub fn row(mut path: &str) -> &str {
     while !path.is_empty() && instance(leaf(path)).is_none() {

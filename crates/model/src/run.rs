@@ -69,9 +69,9 @@ pub struct Claim {
     pub attempts: u8,
     /// The CommandKey or ParameterKey of an RPC that changes the device; `None` while it only reads.
     pub key: Option<String>,
-    /// For AddObject: the table's rows beforehand, if the device would list them.
-    pub rows_before: Option<Vec<u32>>,
-    /// Whether the device has agreed to restart.
+    /// What another session needs to settle that RPC.
+    pub memo: Option<crate::Memo>,
+    /// Whether the device has agreed to restart, or to run a test.
     pub accepted: bool,
 }
 
@@ -108,8 +108,12 @@ pub struct StepOutput {
     pub parameter_count: u32,
     /// The attributes that it read.
     pub attributes: Vec<Attributes>,
-    /// The number of the row that it added.
-    pub instance: Option<u32>,
+    /// The row that it added or found, if its number is known.
+    pub row: Option<String>,
+    /// Whether it added that row.
+    pub is_new: bool,
+    /// The rows that it deleted.
+    pub deleted: Vec<String>,
     /// The device answered Status 1: saved, and applied later.
     pub deferred: bool,
     /// How many RPCs it took, in the session that finished it.

@@ -1,16 +1,8 @@
-//! What a task asks of a device.
+//! What a task asks of a device. Paths are [`crate::selector`]s, so the same steps suit every device of a task.
 
-use crate::{DataModel, Value, ValueType, path, path::PathError};
+use crate::tree::Tree;
+use crate::{Diagnostic, StepOutput, Value, ValueType, path};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
-
-const MAX_STEPS: usize = 64;
-const MAX_PATHS: usize = 10_000;
-/// Devices need only accept requests of 32 KiB, and a write cannot be split without losing its atomicity.
-const MAX_WRITE_BYTES: usize = 30_000;
-/// The markup around one entry of a write.
-const ENTRY_MARKUP_BYTES: usize = 110;
-const LOGIN_NAMES: [&str; 4] = ["Username", "Password", "ConnectionRequestUsername", "ConnectionRequestPassword"];
 
 /// One thing to do. Steps run in order, and the first that fails ends the run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,7 +19,7 @@ pub enum Step {
     SetAttributes(Vec<AttributeEdit>),
     /// Adds a row to a table.
     AddObject(String),
-    /// Deletes a row.
+    /// Deletes a row, or all that match.
     DeleteObject(String),
     /// Reboots the device, and waits until it is back.
     Reboot,
@@ -37,6 +29,17 @@ pub enum Step {
     ScheduleInform(u32),
     /// Checks values that a device said it would apply later. Only the server makes this step.
     Verify(Vec<Assignment>),
+    /// Adds a row unless its table has one with its key, and writes values in it.
+    EnsureRow {
+        /// The table and the key, as in `Device.NAT.PortMapping.[ExternalPort=80].`
+        row: String,
+        /// By their names within the row.
+        values: Vec<Assignment>,
+    },
+    /// Has the device run a test, and fetches the result.
+    Diagnose(Diagnostic),
+    /// A step that yields one row or value, which later steps use as `{name}`.
+    Named(String, Box<Step>),
 }
 
 /// A value to write.
@@ -61,29 +64,6 @@ pub struct AttributeEdit {
     pub access_list: Option<Vec<String>>,
 }
 
-/// Why steps cannot be run.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum StepError {
-    /// A path is malformed.
-    #[error("{0:?} is no path: {1}")]
-    Path(String, PathError),
-    /// A path or its value does not suit the step.
-    #[error("{0}: {1}")]
-    Unsuitable(String, &'static str),
-    /// There are none, or too many.
-    #[error("a task has 1 to {MAX_STEPS} steps")]
-    StepCount,
-    /// A step has no paths, or too many.
-    #[error("a step has 1 to {MAX_PATHS} paths")]
-    PathCount,
-    /// A write would not fit one request.
-    #[error("a write must fit the 32 KiB that every device accepts; divide it into several steps")]
-    TooLarge,
-    /// ScheduleInform needs a delay.
-    #[error("an Inform must be scheduled at least one second ahead")]
-    NoDelay,
-}
-
 impl Step {
     /// The step in a word or two.
     pub fn name(&self) -> &'static str {
@@ -99,6 +79,9 @@ impl Step {
             Self::FactoryReset => "factory reset",
             Self::ScheduleInform(_) => "schedule Inform",
             Self::Verify(_) => "verify",
+            Self::EnsureRow { .. } => "ensure row",
+            Self::Diagnose(diagnostic) => diagnostic.name(),
+            Self::Named(_, step) => step.name(),
         }
     }
 
@@ -107,148 +90,21 @@ impl Step {
         matches!(self, Self::Reboot | Self::FactoryReset)
     }
 
-    fn check(&self) -> Result<(), StepError> {
-        match self {
-            Self::Get(paths) | Self::GetAttributes(paths) => {
-                check_count(paths)?;
-                paths.iter().filter(|path| !path.is_empty()).try_for_each(|path| check_path(path))
-            }
-            Self::Refresh(path) if path.is_empty() => Ok(()),
-            Self::Refresh(path) => check_path(path),
-            Self::Set(assignments) | Self::Verify(assignments) => check_write(assignments, Assignment::check),
-            Self::SetAttributes(edits) => check_write(edits, AttributeEdit::check),
-            Self::AddObject(table) => {
-                check_path(table)?;
-                require(path::instance(path::leaf(table)).is_none(), table, "name the table, not one of its rows")
-            }
-            Self::DeleteObject(row) => {
-                check_path(row)?;
-                let is_row = path::instance(path::leaf(row)).is_some() || path::leaf(row).starts_with('[');
-                require(is_row, row, "only a row can be deleted; end the path with its instance number")
-            }
-            Self::ScheduleInform(0) => Err(StepError::NoDelay),
-            Self::Reboot | Self::FactoryReset | Self::ScheduleInform(_) => Ok(()),
-        }
+    /// The step that checks a write which the device said it would apply later, if any of it can be read back.
+    pub fn verifying(output: &StepOutput) -> Option<Self> {
+        let written = Tree::from_bytes(output.deferred.then_some(&output.values)?).ok()?;
+        let written = written.under("").filter_map(|(path, node)| {
+            Some(Assignment { path: path.into(), value: node.value()?.clone(), kind: node.kind })
+        });
+        let readable: Vec<_> = written.filter(|one| one.value.text().is_some() && !one.is_trigger()).collect();
+        (!readable.is_empty()).then_some(Self::Verify(readable))
     }
 }
 
 impl Assignment {
-    fn check(&self) -> Result<usize, StepError> {
-        check_path(&self.path)?;
-        require(!path::is_object(&self.path), &self.path, "an object has no value; name one of its parameters")?;
-        let size = match &self.value {
-            Value::Text(text) => {
-                let is_xml = !text.contains(|c: char| c < ' ' && !matches!(c, '\t' | '\n' | '\r'));
-                require(is_xml, &self.path, "the value has a control character, which CWMP cannot carry")?;
-                text.len()
-            }
-            Value::Sealed(sealed) => sealed.len(),
-        };
-        Ok(self.path.len() + size)
-    }
-
-    fn management_name(&self) -> Option<&str> {
-        DataModel::below_root(&self.path)?.strip_prefix("ManagementServer.")
-    }
-}
-
-impl AttributeEdit {
-    fn check(&self) -> Result<usize, StepError> {
-        check_path(&self.path)?;
-        let changes = self.notification.is_some() || self.access_list.is_some();
-        require(changes, &self.path, "give a notification or an access list")?;
-        require(self.notification.is_none_or(|level| level <= 6), &self.path, "a notification is from 0 to 6")?;
-        let names = self.access_list.iter().flatten();
-        require(names.clone().all(|name| name.len() <= 64), &self.path, "an access list's names have 64 characters")?;
-        Ok(self.path.len() + ENTRY_MARKUP_BYTES + names.map(|name| name.len() + 17).sum::<usize>())
-    }
-}
-
-fn require(holds: bool, path: &str, remedy: &'static str) -> Result<(), StepError> {
-    if holds { Ok(()) } else { Err(StepError::Unsuitable(path.to_owned(), remedy)) }
-}
-
-fn check_path(path: &str) -> Result<(), StepError> {
-    path::check(path).map_err(|cause| StepError::Path(path.chars().take(path::MAX_LENGTH).collect(), cause))
-}
-
-fn check_count<T>(entries: &[T]) -> Result<(), StepError> {
-    if (1..=MAX_PATHS).contains(&entries.len()) { Ok(()) } else { Err(StepError::PathCount) }
-}
-
-fn check_write<T>(entries: &[T], size_of: fn(&T) -> Result<usize, StepError>) -> Result<(), StepError> {
-    check_count(entries)?;
-    let bytes = entries.iter().map(|entry| Ok(size_of(entry)? + ENTRY_MARKUP_BYTES)).sum::<Result<usize, _>>()?;
-    if bytes <= MAX_WRITE_BYTES { Ok(()) } else { Err(StepError::TooLarge) }
-}
-
-/// Checks an operator's steps and puts them in the form in which they run.
-pub fn normalise_steps(steps: Vec<Step>) -> Result<Vec<Step>, StepError> {
-    if !(1..=MAX_STEPS).contains(&steps.len()) {
-        return Err(StepError::StepCount);
-    }
-    let as_object = |path: String| if path::is_object(&path) { path } else { path + "." };
-    let mut normal = Vec::new();
-    for step in steps {
-        match step {
-            Step::Set(assignments) if !assignments.is_empty() => normal.extend(plan_writes(assignments)),
-            Step::AddObject(table) => normal.push(Step::AddObject(as_object(table))),
-            Step::DeleteObject(row) => normal.push(Step::DeleteObject(as_object(row))),
-            other => normal.push(other),
-        }
-    }
-    normal.iter().try_for_each(Step::check)?;
-    Ok(normal)
-}
-
-/// The last value given for a path wins. Logins go in a request of their own, so that another refused value cannot
-/// undo them, unless the ACS URL changes too: then they must all take effect or none.
-fn plan_writes(mut assignments: Vec<Assignment>) -> impl Iterator<Item = Step> {
-    let last: BTreeMap<_, _> = assignments.iter().enumerate().map(|(at, one)| (one.path.clone(), at)).collect();
-    let mut positions = 0..;
-    assignments.retain(|one| positions.next() == last.get(&one.path).copied());
-    let moves_away = assignments.iter().any(|one| one.management_name() == Some("URL"));
-    let is_login = |one: &Assignment| !moves_away && one.management_name().is_some_and(|n| LOGIN_NAMES.contains(&n));
-    let (logins, others): (Vec<_>, Vec<_>) = assignments.into_iter().partition(is_login);
-    [logins, others].into_iter().filter(|write| !write.is_empty()).map(Step::Set)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn set(pairs: &[(&str, &str)]) -> Step {
-        let assign = |(path, text): &(&str, &str)| Assignment {
-            path: (*path).into(),
-            value: Value::Text((*text).into()),
-            kind: None,
-        };
-        Step::Set(pairs.iter().map(assign).collect())
-    }
-
-    #[test]
-    fn a_name_is_written_once_with_its_last_value() {
-        let steps = normalise_steps(vec![set(&[("A.B", "1"), ("A.C", "2"), ("A.B", "3")])]);
-        assert_eq!(steps, Ok(vec![set(&[("A.C", "2"), ("A.B", "3")])]));
-    }
-
-    #[test]
-    fn logins_travel_alone_unless_the_device_moves_away() {
-        let (other, login) = (("Device.A", "1"), ("Device.ManagementServer.Username", "u"));
-        assert_eq!(normalise_steps(vec![set(&[other, login])]), Ok(vec![set(&[login]), set(&[other])]));
-        let moving = vec![set(&[("Device.ManagementServer.URL", "http://acs.example/"), login])];
-        assert_eq!(normalise_steps(moving.clone()), Ok(moving));
-    }
-
-    #[test]
-    fn unsuitable_steps_are_refused_with_the_remedy() {
-        let refusal = |step| normalise_steps(vec![step]).unwrap_err().to_string();
-        assert!(refusal(set(&[("A.B.", "1")])).contains("an object has no value"));
-        assert!(refusal(set(&[("A.B", "\u{2}")])).contains("control character"));
-        assert!(refusal(set(&[("A.B", &"x".repeat(40_000))])).contains("32 KiB"));
-        assert!(refusal(set(&[])).contains("1 to"));
-        assert!(refusal(Step::DeleteObject("A.Table".into())).contains("instance number"));
-        assert!(refusal(Step::AddObject(String::new())).contains("is no path"));
-        assert!(refusal(Step::Get(vec!["A..B".into()])).contains("single dots"));
+    /// Writing such a parameter starts an action, so a repeat is not harmless and it does not read back as written.
+    pub fn is_trigger(&self) -> bool {
+        let name = path::leaf(&self.path);
+        ["DiagnosticsState", "Reset", "Reboot", "Renew"].iter().any(|action| name.ends_with(action))
     }
 }

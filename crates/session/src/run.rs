@@ -3,10 +3,11 @@
 use crate::Ending;
 use crate::conversation::{Answer, Conversation};
 use crate::learning::{MAX_TREE_BYTES, MAX_TRIES, Stored};
+use crate::steps::Names;
 use acsd_cwmp::AcsRequest;
 use acsd_machine::{StorageError, Time};
 use acsd_model::tree::{Findings, MAX_NODES};
-use acsd_model::{Claim, Failure, Habits, RunState, StepOutput, Task, TaskId};
+use acsd_model::{Claim, Failure, Habits, Memo, RunState, StepOutput, Task, TaskId};
 use acsd_state::{ClaimStep, Command, Learnt, Outcome, Progress, Reader, Refusal, ReportStep};
 
 /// A step that this many sessions have broken off is set aside: it may be what crashes the device.
@@ -46,8 +47,8 @@ impl<E: Into<Ending>> From<E> for Halt {
 pub(crate) enum Done {
     /// The device has done it.
     Now,
-    /// The device will, by restarting.
-    AfterRestart,
+    /// The device will, once the session has ended: by restarting, or by running a test.
+    Later,
 }
 
 /// One session's attempt at one step.
@@ -60,6 +61,7 @@ pub(crate) struct Attempt<'a, R> {
     pub(crate) has_restarted: bool,
     /// This step's CommandKey or ParameterKey.
     pub(crate) key: String,
+    pub(crate) names: Names,
     pub(crate) findings: Findings,
     pub(crate) lessons: Habits,
     pub(crate) output: StepOutput,
@@ -67,7 +69,7 @@ pub(crate) struct Attempt<'a, R> {
     revision: u32,
     is_claimed: bool,
     /// Whether a change has been sent, in this attempt or an earlier one, and not answered.
-    may_have_changed: bool,
+    pub(crate) may_have_changed: bool,
     /// Whether the key has been committed.
     has_key: bool,
 }
@@ -84,7 +86,7 @@ impl<R: Reader> Conversation<R> {
         let failure = match attempt.perform(step).await {
             Ok(Done::Now) => None,
             Err(Halt::Failed(failure)) => Some(failure),
-            Ok(Done::AfterRestart) => return attempt.report(Progress::Accepted).await.and(Ok(Verdict::EndSession)),
+            Ok(Done::Later) => return attempt.report(Progress::Accepted).await.and(Ok(Verdict::EndSession)),
             Err(Halt::Refused(Refusal::Stale)) => return Ok(Verdict::Changed),
             Err(Halt::Refused(Refusal::Fenced)) => return Ok(Verdict::EndSession),
             Err(Halt::Refused(_)) => return Ok(Verdict::NotRunnable),
@@ -96,7 +98,10 @@ impl<R: Reader> Conversation<R> {
             }
         };
         let output = std::mem::take(&mut attempt.output);
-        attempt.report(Progress::Ended { output, failure }).await
+        // Until the session ends the device may not show a new row's key, and the next step could add another.
+        let must_end = output.is_new && output.deferred;
+        let verdict = attempt.report(Progress::Ended { output, failure }).await?;
+        Ok(if must_end { Verdict::EndSession } else { verdict })
     }
 
     /// `None` if the device has been deleted.
@@ -118,6 +123,7 @@ impl<'a, R: Reader> Attempt<'a, R> {
             stored,
             has_restarted: earlier.as_ref().is_some_and(|claim| last_boot > Some(claim.first_at)),
             earlier,
+            names: Names::new(&task.steps, &task.run.results, last_boot),
             findings: Findings::default(),
             lessons: Habits::default(),
             output: StepOutput::default(),
@@ -135,7 +141,7 @@ impl<'a, R: Reader> Attempt<'a, R> {
 
     /// How many sessions have broken off during this step.
     pub(crate) fn lost_attempts(&self) -> u8 {
-        self.earlier.as_ref().map_or(0, |claim| claim.attempts)
+        self.earlier.as_ref().filter(|claim| !claim.accepted).map_or(0, |claim| claim.attempts)
     }
 
     /// Whether an earlier session sent this step's change and got no answer.
@@ -164,8 +170,8 @@ impl<'a, R: Reader> Attempt<'a, R> {
     }
 
     /// Sends a request that changes the device, once its key is committed.
-    pub(crate) async fn change(&mut self, request: AcsRequest, rows_before: Option<Vec<u32>>) -> Result<Answer, Halt> {
-        self.claim(Some(self.key.clone()), rows_before).await?;
+    pub(crate) async fn change(&mut self, request: AcsRequest, memo: Option<Memo>) -> Result<Answer, Halt> {
+        self.claim(Some(self.key.clone()), memo).await?;
         self.has_key = true;
         self.output.rpc_count += 1;
         let answer = self.session.call(request).await?;
@@ -177,12 +183,12 @@ impl<'a, R: Reader> Attempt<'a, R> {
         Halt::Failed(Failure { uncertain: self.may_have_changed, ..Failure::finding(text) })
     }
 
-    async fn claim(&mut self, key: Option<String>, rows_before: Option<Vec<u32>>) -> Result<(), Halt> {
+    pub(crate) async fn claim(&mut self, key: Option<String>, memo: Option<Memo>) -> Result<(), Halt> {
         if self.lost_attempts() >= MAX_ATTEMPTS {
             return Err(self.give_up(format!("set aside, as the device broke off {MAX_ATTEMPTS} sessions during it")));
         }
         let (epoch, attempts) = (self.session.informed.epoch, self.lost_attempts() + 1);
-        let claim = ClaimStep { task: self.task, revision: self.revision, epoch, attempts, key, rows_before };
+        let claim = ClaimStep { task: self.task, revision: self.revision, epoch, attempts, key, memo };
         if let Outcome::Refused(refusal) = self.session.link.commit(Command::ClaimStep(claim)).await? {
             return Err(Halt::Refused(refusal));
         }

@@ -164,8 +164,8 @@ pub struct ClaimStep {
     pub attempts: u8,
     /// The key of an RPC that changes the device.
     pub key: Option<String>,
-    /// For AddObject: the table's rows.
-    pub rows_before: Option<Vec<u32>>,
+    /// What another session needs to settle that RPC.
+    pub memo: Option<acsd_model::Memo>,
 }
 
 /// How a step went.
@@ -193,7 +193,7 @@ pub enum Progress {
         /// `None` if it succeeded.
         failure: Option<Failure>,
     },
-    /// The device has agreed to restart.
+    /// The device has agreed to restart, or is running a test.
     Accepted,
     /// The session broke off. What was read is kept, and the step is tried again.
     Interrupted,

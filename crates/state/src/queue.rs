@@ -2,7 +2,7 @@
 
 use crate::records::{self, Table};
 use acsd_machine::{Records, StorageError};
-use acsd_model::{DeviceNumber, RunState, Task, TaskId, Time};
+use acsd_model::{DeviceNumber, RunState, Step, Task, TaskId, Time};
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Default)]
@@ -28,6 +28,9 @@ pub(crate) enum Need {
     LaterSession,
     /// The device's restart, which was asked for at this time.
     Restart(Time),
+    /// The end of a diagnostic, which is worth asking after from this time. The device's other tasks wait for it, as
+    /// they could spoil the test or replace its result.
+    Diagnostic(Time),
     /// An operator's word.
     Release,
 }
@@ -49,6 +52,12 @@ impl Queue {
             _ if task.run.state.is_finished() => return,
             _ if task.run.state == RunState::Held => Need::Release,
             Some(claim) if task.awaits_restart() => Need::Restart(claim.at),
+            Some(claim)
+                if claim.key.is_some()
+                    && let Some(Step::Diagnose(test)) = task.current_step() =>
+            {
+                Need::Diagnostic(if claim.accepted { claim.at + test.poll_interval() } else { claim.at })
+            }
             _ if task.follows.is_some() => Need::LaterSession,
             _ => Need::Session,
         };

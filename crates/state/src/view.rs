@@ -189,8 +189,11 @@ impl View<'_> {
     /// The tasks that a session of this device can work on, oldest first. Those that wait for the device to call by
     /// itself count only up to `last_before_session`.
     pub fn work_for(&self, device: DeviceNumber, last_before_session: TaskId) -> impl Iterator<Item = TaskId> {
-        let is_due = move |(id, need): &(TaskId, Need)| {
-            *need == Need::Session || (*need == Need::LaterSession && *id <= last_before_session)
+        let is_testing = self.state.queue.of_device(device).any(|(_, need)| matches!(need, Need::Diagnostic(_)));
+        let is_due = move |(id, need): &(TaskId, Need)| match need {
+            Need::Diagnostic(_) => true,
+            _ if is_testing => false,
+            _ => *need == Need::Session || (*need == Need::LaterSession && *id <= last_before_session),
         };
         self.state.queue.of_device(device).filter(is_due).map(|(id, _)| id)
     }
@@ -202,6 +205,7 @@ impl View<'_> {
             match need {
                 Need::Session => oldest = oldest.or(Some(id)),
                 Need::Restart(asked_at) => from = from.max(asked_at + RESTART_QUIET),
+                Need::Diagnostic(ask_at) => (oldest, from) = (oldest.or(Some(id)), from.max(ask_at)),
                 Need::LaterSession | Need::Release => {}
             }
         }

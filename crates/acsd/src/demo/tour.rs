@@ -83,7 +83,7 @@ async fn discover(fleet: &Fleet, settings: &Settings, directions: &Directions) -
     });
     let mut tasks = Vec::new();
     for device in fleet.devices() {
-        let steps = vec![Step { kind: Some(step::Kind::Refresh(step::Refresh::default())) }];
+        let steps = vec![Step { kind: Some(step::Kind::Refresh(step::Refresh::default())), name: String::new() }];
         let task = Some(Task { target: Some(task::Target::Device(device.id())), steps, ..Task::default() });
         tasks.push(api.create_task(CreateTaskRequest { task, ..Default::default() }).await?.into_inner());
     }

@@ -1,23 +1,39 @@
 //! The RPCs that each kind of step takes, and how a step whose answer was lost is settled.
 
 mod attributes;
+mod diagnose;
+mod ensure;
+mod names;
 mod objects;
 mod read;
 mod reader;
+mod select;
 mod write;
 
 use crate::conversation::Answer;
 use crate::learning::clip;
 use crate::run::{Attempt, Done, Halt};
 use acsd_cwmp::{AcsRequest, CpeResponse, Fault, fault_code};
-use acsd_model::{Failure, PathFault, Step};
+use acsd_model::{DataModel, Failure, Memo, PathFault, Step};
 use acsd_state::Reader;
+pub(crate) use names::Names;
 
 /// How many paths a failure names.
 const MAX_PATH_FAULTS: usize = 64;
 
 impl<R: Reader> Attempt<'_, R> {
     pub(crate) async fn perform(&mut self, step: &Step) -> Result<Done, Halt> {
+        // A step that fails before it has settled a lost change cannot say that nothing happened.
+        self.carry_out(step).await.map_err(|halt| match halt {
+            Halt::Failed(failure) if self.may_have_changed => Halt::Failed(Failure { uncertain: true, ..failure }),
+            other => other,
+        })
+    }
+
+    async fn carry_out(&mut self, step: &Step) -> Result<Done, Halt> {
+        if !matches!(step, Step::Reboot | Step::FactoryReset | Step::ScheduleInform(_)) {
+            self.find_named_rows().await?;
+        }
         let command_key = self.key.clone();
         match step {
             Step::Get(paths) => self.get(paths).await?,
@@ -28,13 +44,16 @@ impl<R: Reader> Attempt<'_, R> {
             Step::SetAttributes(edits) => self.set_attributes(edits).await?,
             Step::AddObject(table) => self.add_object(table).await?,
             Step::DeleteObject(row) => self.delete_object(row).await?,
+            Step::EnsureRow { row, values } => self.ensure_row(row, values).await?,
+            Step::Diagnose(diagnostic) => return self.diagnose(diagnostic).await,
+            Step::Named(_, step) => return Box::pin(self.carry_out(step)).await,
             // A repeat under the same key replaces the first, or at worst costs one more session.
             Step::ScheduleInform(delay_seconds) => {
                 self.order(AcsRequest::ScheduleInform { delay_seconds: *delay_seconds, command_key }).await?;
             }
             // These two are never repeated: once claimed, only an Inform or the deadline ends them.
-            Step::Reboot => return self.order(AcsRequest::Reboot { command_key }).await.and(Ok(Done::AfterRestart)),
-            Step::FactoryReset => return self.order(AcsRequest::FactoryReset).await.and(Ok(Done::AfterRestart)),
+            Step::Reboot => return self.order(AcsRequest::Reboot { command_key }).await.and(Ok(Done::Later)),
+            Step::FactoryReset => return self.order(AcsRequest::FactoryReset).await.and(Ok(Done::Later)),
         }
         Ok(Done::Now)
     }
@@ -43,9 +62,14 @@ impl<R: Reader> Attempt<'_, R> {
         accepted(self.change(request, None).await?, []).map(drop)
     }
 
-    /// The device's root object in place of the empty path, on which many devices fault.
-    fn rooted(&self, path: &str) -> String {
-        self.stored.data_model.filter(|_| path.is_empty()).map_or(path, |model| model.root()).to_owned()
+    /// The device's root object, which stands in for the empty path, on which many devices fault.
+    fn root(&self) -> &'static str {
+        self.stored.data_model.map_or("", DataModel::root)
+    }
+
+    /// What the session that broke off noted with its last change.
+    fn memo(&self) -> Option<&Memo> {
+        self.earlier.as_ref()?.memo.as_ref()
     }
 }
 
@@ -74,6 +98,11 @@ fn path_fault(path: &str, code: u32, text: &str) -> PathFault {
 
 fn finding_at(path: &str, text: impl Into<String>) -> PathFault {
     PathFault { path: path.to_owned(), code: None, text: text.into() }
+}
+
+fn failure_at(path: &str, text: impl Into<String>) -> Halt {
+    let fault = finding_at(path, text);
+    Halt::Failed(Failure { text: fault.text.clone(), paths: vec![fault], ..Failure::default() })
 }
 
 /// Fails the step if any path is at fault, with the first one's code and words.

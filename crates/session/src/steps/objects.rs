@@ -1,73 +1,119 @@
 //! AddObject and DeleteObject. Neither is repeated unless the evidence says that the first did not happen.
 
-use super::accepted;
 use super::reader::TreeReader;
+use super::select::{MAX_ROWS, parse};
+use super::{accepted, failure_at};
 use crate::run::{Attempt, Halt};
 use acsd_cwmp::{AcsRequest, CpeResponse, Status, fault_code};
+use acsd_model::selector::Part;
 use acsd_model::tree::Node;
-use acsd_model::{Failure, path};
+use acsd_model::{Failure, Memo, path};
 use acsd_state::Reader;
 
-/// A table with more rows than this is not recorded in a claim.
-const MAX_ROWS_RECORDED: usize = 4096;
-
 impl<R: Reader> Attempt<'_, R> {
-    pub(super) async fn add_object(&mut self, table: &str) -> Result<(), Halt> {
-        let rows = self.rows(table).await?;
-        let rows_before = self.earlier.as_ref().and_then(|claim| claim.rows_before.as_ref());
-        let added: Option<Vec<u32>> = rows
-            .as_ref()
-            .zip(rows_before)
-            .map(|(rows, before)| rows.iter().copied().filter(|row| before.binary_search(row).is_err()).collect());
-        if self.key_confirms_lost_change() {
+    pub(super) async fn add_object(&mut self, selector: &str) -> Result<(), Halt> {
+        let table = self.one_table(selector, &parse(selector)?).await?;
+        let rows = self.rows(&table).await?.ok().filter(|rows| rows.len() <= MAX_ROWS);
+        let before = if let Some(Memo::Rows(before)) = self.memo() { Some(before) } else { None };
+        let added = rows.as_ref().zip(before).map(|(rows, before)| new_rows(rows, before));
+        let number = if self.key_confirms_lost_change() {
             // Rows may be numbered afresh at boot.
-            let only_row = added.filter(|added| added.len() == 1 && !self.has_restarted);
-            self.output.instance = only_row.map(|added| added[0]);
-            return Ok(());
-        }
-        if self.change_was_lost() && (rows.is_none() || rows.as_ref() != rows_before) {
+            added.and_then(only).filter(|_| !self.has_restarted)
+        } else if self.change_was_lost() && (rows.is_none() || rows.as_ref() != before) {
             let evidence =
                 added.map_or("its rows cannot be compared".into(), |added| format!("its new rows are {added:?}"));
             let text = format!("the device's answer was lost and it does not show our key; {table}: {evidence}");
             return Err(Halt::Failed(Failure::uncertain(text)));
-        }
-        let request = AcsRequest::AddObject { path: table.into(), parameter_key: self.key.clone() };
-        if let CpeResponse::AddObject { instance, status } = accepted(self.change(request, rows).await?, [table])? {
-            (self.output.instance, self.output.deferred) = (instance, status == Status::Deferred);
-        }
-        if let Some(instance) = self.output.instance {
-            self.findings.tree.update(format!("{table}{instance}."), Node::default());
-        }
-        Ok(self.note_parameter_key()?)
-    }
-
-    /// The table's instance numbers, sorted; `None` if the device will not list them.
-    async fn rows(&mut self, table: &str) -> Result<Option<Vec<u32>>, Halt> {
-        if TreeReader::new(self).names(table, true).await?.is_err() {
-            return Ok(None);
-        }
-        let children = self.findings.tree.children(table);
-        let mut rows: Vec<_> = children.into_iter().filter_map(|row| path::instance(path::leaf(row))).collect();
-        rows.sort_unstable();
-        Ok(Some(rows).filter(|rows| rows.len() <= MAX_ROWS_RECORDED))
-    }
-
-    pub(super) async fn delete_object(&mut self, row: &str) -> Result<(), Halt> {
-        if !self.key_confirms_lost_change() {
-            if self.change_was_lost() && self.has_restarted {
-                let text = "the device's answer was lost, and since its restart that number may be another row's";
-                return Err(Halt::Failed(Failure::uncertain(text)));
-            }
-            let request = AcsRequest::DeleteObject { path: row.into(), parameter_key: self.key.clone() };
-            match self.change(request, None).await? {
-                Err(fault) if fault.code == fault_code::INVALID_PARAMETER_NAME && self.change_was_lost() => {}
-                answer => {
-                    self.output.deferred = accepted(answer, [row])? == CpeResponse::DeleteObject(Status::Deferred);
-                    self.note_parameter_key()?;
-                }
-            }
-        }
-        self.findings.gone(row.into());
+        } else {
+            self.add_row(&table, rows.as_deref(), rows.clone().map(Memo::Rows)).await?
+        };
+        (self.output.row, self.output.is_new) = (number.map(|number| format!("{table}{number}.")), true);
         Ok(())
     }
+
+    /// Sends one AddObject, and yields the new row's number if the device gives it or its table shows it.
+    pub(super) async fn add_row(
+        &mut self,
+        table: &str,
+        before: Option<&[u32]>,
+        memo: Option<Memo>,
+    ) -> Result<Option<u32>, Halt> {
+        let request = AcsRequest::AddObject { path: table.into(), parameter_key: self.key.clone() };
+        let CpeResponse::AddObject { instance, status } = accepted(self.change(request, memo).await?, [table])? else {
+            return Ok(None);
+        };
+        self.output.deferred = status == Status::Deferred;
+        self.note_parameter_key()?;
+        let is_believable = |number: &u32| *number > 0 && before.is_none_or(|before| !before.contains(number));
+        if let Some(number) = instance.filter(is_believable) {
+            self.findings.tree.update(format!("{table}{number}."), Node::default());
+            return Ok(Some(number));
+        }
+        let _ = TreeReader::new(self).list(table).await?;
+        Ok(self.rows(table).await?.ok().zip(before).and_then(|(rows, before)| only(new_rows(&rows, before))))
+    }
+
+    pub(super) async fn delete_object(&mut self, text: &str) -> Result<(), Halt> {
+        let (selector, was_lost) = (parse(text)?, self.change_was_lost());
+        let is_confirmed = selector.is_plain() && self.key_confirms_lost_change();
+        if was_lost && !is_confirmed && self.has_restarted && matches!(selector.0.last(), Some(Part::Names(_))) {
+            let text = "the device's answer was lost, and since its restart that number may be another row's";
+            return Err(Halt::Failed(Failure::uncertain(text)));
+        }
+        // Rows that matched before the lost answer and match no longer have been deleted.
+        let rows = if was_lost { self.resolve(text).await? } else { self.resolve_some(text).await? };
+        let existed = if was_lost { self.memo().is_some() } else { self.all_exist(text, &rows).await? };
+        // Some devices close the gap that a row leaves, which moves none of the rows before it.
+        for row in rows.into_iter().rev() {
+            if !is_confirmed {
+                self.delete_row(&row, existed).await?;
+            }
+            self.note_deleted(&row)?;
+            self.output.deleted.insert(0, row);
+        }
+        Ok(())
+    }
+
+    async fn all_exist(&mut self, selector: &str, rows: &[String]) -> Result<bool, Halt> {
+        let mut all_exist = true;
+        for row in rows {
+            if !path::is_row(row) {
+                return Err(failure_at(selector, format!("it stands for {row}, which is no row")));
+            }
+            let numbers = self.rows(path::parent(row)).await?.unwrap_or_default();
+            all_exist &= path::instance(path::leaf(row)).is_some_and(|number| numbers.contains(&number));
+        }
+        Ok(all_exist)
+    }
+
+    async fn delete_row(&mut self, row: &str, existed: bool) -> Result<(), Halt> {
+        let request = AcsRequest::DeleteObject { path: row.into(), parameter_key: self.key.clone() };
+        let answer = self.change(request, existed.then_some(Memo::Existed)).await?;
+        // Devices give this fault for a row that may not be deleted too, so the table has the last word.
+        if existed
+            && self.change_was_lost()
+            && answer.as_ref().is_err_and(|f| f.code == fault_code::INVALID_PARAMETER_NAME)
+        {
+            let numbers = self.rows(path::parent(row)).await?;
+            if numbers.is_ok_and(|numbers| numbers.iter().all(|number| path::leaf(row) != number.to_string())) {
+                return Ok(());
+            }
+        }
+        self.output.deferred |= accepted(answer, [row])? == CpeResponse::DeleteObject(Status::Deferred);
+        Ok(())
+    }
+
+    pub(super) fn note_deleted(&mut self, row: &str) -> Result<(), Halt> {
+        self.findings.tree.retain(|path, _| !path.starts_with(row));
+        self.findings.gone(row.into());
+        self.note_parameter_key()
+    }
+}
+
+fn new_rows(rows: &[u32], before: &[u32]) -> Vec<u32> {
+    rows.iter().copied().filter(|row| before.binary_search(row).is_err()).collect()
+}
+
+fn only(rows: Vec<u32>) -> Option<u32> {
+    rows.first().copied().filter(|_| rows.len() == 1)
 }

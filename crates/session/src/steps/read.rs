@@ -1,29 +1,32 @@
 //! Get, refresh and verify.
 
 use super::reader::{TreeReader, may_be_empty};
-use super::{fail_on, finding_at};
+use super::{MAX_PATH_FAULTS, fail_on, finding_at};
+use crate::learning::clip;
 use crate::run::{Attempt, Halt};
 use acsd_model::tree::{Listing, Node, Tree};
-use acsd_model::{Assignment, PathFault, ValueType, path};
+use acsd_model::{Assignment, PathFault, path};
 use acsd_state::Reader;
 use std::collections::BTreeSet;
 
 impl<R: Reader> Attempt<'_, R> {
-    pub(super) async fn get(&mut self, paths: &[String]) -> Result<(), Halt> {
-        let mut seen = BTreeSet::new();
-        let paths: Vec<_> =
-            paths.iter().map(|path| self.rooted(path)).filter(|path| seen.insert(path.clone())).collect();
-        let faults = self.read(&paths).await?;
+    pub(super) async fn get(&mut self, selectors: &[String]) -> Result<(), Halt> {
+        let (paths, mut faults) = self.resolve_each(selectors).await?;
+        faults.extend(self.read(&paths).await?);
+        self.output_values(&self.values_under(&paths));
+        fail_on(faults)
+    }
+
+    pub(super) fn values_under(&self, paths: &[String]) -> Tree {
         let mut values = Tree::default();
-        for wanted in &paths {
+        for wanted in paths {
             let object = format!("{wanted}.");
             let at_or_under = self.findings.tree.under(wanted).filter(|(path, node)| {
                 node.reading.is_some() && (path::covers(wanted, path) || path.starts_with(&object))
             });
             at_or_under.for_each(|(path, node)| values.update(path.into(), node.clone()));
         }
-        self.output_values(&values);
-        fail_on(faults)
+        values
     }
 
     pub(super) fn output_values(&mut self, values: &Tree) {
@@ -37,20 +40,47 @@ impl<R: Reader> Attempt<'_, R> {
         reader.read_values(paths.to_vec()).await?;
         let mut faults = reader.faults;
         let faulted: BTreeSet<_> = faults.iter().map(|fault| fault.path.clone()).collect();
-        let tree = &self.findings.tree;
-        let is_read = |path: &str| {
-            if path::is_object(path) {
-                return may_be_empty(path) || tree.under(path).any(|(_, node)| node.reading.is_some());
-            }
-            tree.get(path).is_some_and(|node| node.reading.is_some()) || tree.get(&format!("{path}.")).is_some()
-        };
-        let left_out = paths.iter().filter(|path| !faulted.contains(*path) && !is_read(path));
-        faults.extend(left_out.map(|path| finding_at(path, "the device gave no value for it")));
+        for path in paths.iter().filter(|path| !faulted.contains(*path)).take_while(|_| faulted.len() < MAX_PATH_FAULTS)
+        {
+            let tree = &self.findings.tree;
+            let is_read = match path::is_object(path) {
+                true if tree.under(path).any(|(_, node)| node.reading.is_some()) => true,
+                true => may_be_empty(path) && !self.is_missing(path).await?,
+                false => tree.get(path).and_then(Node::value).is_some() || tree.get(&format!("{path}.")).is_some(),
+            };
+            faults.extend((!is_read).then(|| finding_at(path, "the device gave no value for it")));
+        }
         Ok(faults)
     }
 
-    pub(super) async fn refresh(&mut self, path: &str) -> Result<(), Halt> {
-        let path = self.rooted(path);
+    /// Some devices answer for an object that they lack as for an empty one. The objects above it tell which it is.
+    pub(super) async fn is_missing(&mut self, object: &str) -> Result<bool, Halt> {
+        let is_found = |attempt: &Self| {
+            let tree = &attempt.findings.tree;
+            tree.under(object).next().is_some() || tree.get(object.trim_end_matches('.')).is_some()
+        };
+        if is_found(self) || (path::row(object).is_empty() && self.stored.shape.describe(object).is_some()) {
+            return Ok(false);
+        }
+        let mut above = path::parent(object);
+        while !above.is_empty() {
+            if TreeReader::new(self).names(above, true).await?.is_ok_and(|count| count > 0) {
+                return Ok(!is_found(self));
+            }
+            above = path::parent(above);
+        }
+        Ok(false)
+    }
+
+    pub(super) async fn refresh(&mut self, selector: &str) -> Result<(), Halt> {
+        let mut faults = Vec::new();
+        for path in self.resolve(selector).await? {
+            faults.extend(self.discover(path).await?);
+        }
+        fail_on(faults)
+    }
+
+    async fn discover(&mut self, path: String) -> Result<Vec<PathFault>, Halt> {
         let is_known_parameter = self.stored.shape.describe(&path).is_some();
         let object = if path::is_object(&path) { path.clone() } else { format!("{path}.") };
         let is_root = path::parent(&object).is_empty();
@@ -73,8 +103,9 @@ impl<R: Reader> Attempt<'_, R> {
 
         let (mut faults, walked) = (reader.faults, reader.walks);
         let found = self.findings.tree.under(&path).filter(|(_, node)| node.reading.is_some()).count();
-        self.output.parameter_count = found as u32;
-        if faults.is_empty() && found == 0 && (is_root || !path::is_object(&path) && !has_names) {
+        self.output.parameter_count += found as u32;
+        let is_blank = faults.is_empty() && found == 0 && (is_root || !has_names);
+        if is_blank && (is_root || !path::is_object(&path) || self.is_missing(&path).await?) {
             faults.push(finding_at(&path, "the device listed nothing there"));
         }
         if is_root && faults.is_empty() {
@@ -82,7 +113,7 @@ impl<R: Reader> Attempt<'_, R> {
             let lesson = Some(!walked).filter(|whole| *whole || is_refusal_news);
             self.lessons.reads_whole_tree = lesson.filter(|_| lesson > self.stored.knowledge.habits.reads_whole_tree);
         }
-        fail_on(faults)
+        Ok(faults)
     }
 
     /// Completes a subtree's values with what the model's first device said of their names, if that covers them all.
@@ -97,13 +128,16 @@ impl<R: Reader> Attempt<'_, R> {
 
     pub(super) async fn verify(&mut self, written: &[Assignment]) -> Result<(), Halt> {
         self.get(&written.iter().map(|one| one.path.clone()).collect::<Vec<_>>()).await?;
+        fail_on(self.differences(written, "the device said that it would apply"))
+    }
+
+    /// The values that this step has read back as something else, each with `promise` before what was written.
+    pub(super) fn differences(&self, written: &[Assignment], promise: &str) -> Vec<PathFault> {
         let differs = |one: &Assignment| {
-            let (node, wanted) = (self.findings.tree.get(&one.path)?, one.value.text()?);
-            let (kind, actual) = (node.kind.unwrap_or(ValueType::STRING), Node::value(node)?.text()?);
-            let text =
-                format!("the device said that it would apply {wanted:?}, but has {:?}", crate::learning::clip(actual));
-            (kind.spell(actual) != kind.spell(wanted)).then(|| finding_at(&one.path, text))
+            let (actual, wanted) = (self.findings.tree.text(&one.path)?, one.value.text()?);
+            let text = format!("{promise} {:?}, but has {:?}", clip(wanted), clip(actual));
+            (!self.has_value(&one.path, wanted)).then(|| finding_at(&one.path, text))
         };
-        fail_on(written.iter().filter_map(differs).collect())
+        written.iter().filter_map(differs).collect()
     }
 }

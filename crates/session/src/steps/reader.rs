@@ -17,6 +17,14 @@ const LEAST_BATCH_FROM_SILENCE: u16 = 8;
 /// The deepest standard paths have twelve segments.
 const MAX_DEPTH: usize = 20;
 
+/// How an object's children were found.
+pub(super) enum Listed {
+    /// By name alone.
+    Names,
+    /// By reading every value under it.
+    Values,
+}
+
 pub(super) struct TreeReader<'a, 'b, R> {
     pub(super) attempt: &'a mut Attempt<'b, R>,
     pub(super) faults: Vec<PathFault>,
@@ -156,16 +164,36 @@ impl<'a, 'b, R: Reader> TreeReader<'a, 'b, R> {
     /// The device is asked for each object's children once at most.
     async fn children(&mut self, object: &str) -> Result<Result<Vec<String>, Fault>, Halt> {
         let is_known = self.listed_in_full.as_ref().is_some_and(|above| object.starts_with(above));
-        if !is_known
-            && !self.listed.contains(object)
-            && let Err(fault) = self.names(object, true).await?
-        {
-            if fault.code == fault_code::INVALID_PARAMETER_NAME && may_be_empty(object) {
-                self.attempt.findings.gone(object.to_owned());
+        if !is_known && !self.listed.contains(object) {
+            match self.list(object).await? {
+                Ok(Listed::Names) => {}
+                Ok(Listed::Values) => return Ok(Ok(Vec::new())),
+                Err(fault) => return Ok(Err(fault)),
             }
-            return Ok(Err(fault));
         }
         Ok(Ok(self.attempt.findings.tree.children(object).into_iter().map(String::from).collect()))
+    }
+
+    /// Finds an object's children. Some devices list nothing anywhere, so an empty answer is checked by reading.
+    pub(super) async fn list(&mut self, object: &str) -> Result<Result<Listed, Fault>, Halt> {
+        let is_unknown = |fault: &Fault| fault.code == fault_code::INVALID_PARAMETER_NAME && may_be_empty(object);
+        match self.names(object, true).await? {
+            Ok(0) => {}
+            Ok(_) => return Ok(Ok(Listed::Names)),
+            Err(fault) => {
+                if is_unknown(&fault) {
+                    self.attempt.findings.gone(object.to_owned());
+                }
+                return Ok(Err(fault));
+            }
+        }
+        match self.values(vec![object.into()]).await? {
+            // Others refuse to read an empty table.
+            Err(fault) if is_unknown(&fault) => self.attempt.findings.listings.push((object.into(), Listing::Children)),
+            Err(fault) => return Ok(Err(fault)),
+            Ok(_) => {}
+        }
+        Ok(Ok(Listed::Values))
     }
 
     /// Sends one GetParameterNames, and yields how many names it found below `object`.
@@ -181,8 +209,6 @@ impl<'a, 'b, R: Reader> TreeReader<'a, 'b, R> {
         }
         if count > 0 {
             findings.tree.update(object.into(), Node::default());
-        }
-        if count > 0 || (next_level && may_be_empty(object)) {
             findings.listings.push((object.into(), if next_level { Listing::Children } else { Listing::Names }));
         }
         if next_level {

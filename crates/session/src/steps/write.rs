@@ -1,30 +1,66 @@
 //! SetParameterValues.
 
-use super::{accepted, fail_on};
+use super::select::{MAX_ROWS, parse};
+use super::{accepted, fail_on, failure_at};
 use crate::run::{Attempt, Halt};
 use acsd_cwmp::{AcsRequest, CpeResponse, Fault, ParameterValue, Status, fault_code};
 use acsd_machine::StorageError;
 use acsd_model::tree::{Node, Tree};
-use acsd_model::{Assignment, Failure, Value, ValueType, is_secret, path};
+use acsd_model::{Assignment, Failure, Memo, StepError, Value, ValueType, is_secret, one_write};
 use acsd_state::Reader;
 
 impl<R: Reader> Attempt<'_, R> {
     pub(super) async fn set(&mut self, assignments: &[Assignment]) -> Result<(), Halt> {
-        if self.key_confirms_lost_change() {
-            let values = self.spell(assignments)?;
-            self.note_written(values)?;
-            return Ok(());
+        let mut values = Vec::new();
+        for one in assignments {
+            // What a selector matched before the lost write, which may have changed its key, is not known.
+            if self.key_confirms_lost_change() && !parse(&one.path)?.is_plain() {
+                continue;
+            }
+            let one = self.open(one)?;
+            let paths = self.resolve_some(&one.path).await?;
+            values.extend(paths.into_iter().map(|path| Assignment { path, ..one.clone() }));
+            if values.len() > MAX_ROWS {
+                return Err(Halt::Failed(Failure::finding(StepError::TooLarge.to_string())));
+            }
         }
-        if self.change_was_lost() && assignments.iter().any(|one| is_trigger(&one.path)) {
+        if self.key_confirms_lost_change() {
+            return self.note_written(self.spell(&values)?);
+        }
+        self.refuse_to_repeat(&values)?;
+        self.write(values, None).await.map_err(|halt| match halt {
+            // The lost write would have met a lasting refusal too, but not a passing one.
+            Halt::Failed(failure) if self.change_was_lost() && !failure.code.is_some_and(is_lasting) => {
+                Halt::Failed(Failure { uncertain: true, ..failure })
+            }
+            other => other,
+        })
+    }
+
+    /// The assignment with its value as text, and its references filled in. It stays in this session's memory.
+    pub(super) fn open(&self, one: &Assignment) -> Result<Assignment, Halt> {
+        let text = self.session.host.vault.reveal(&self.session.id, &one.path, &one.value);
+        let text = text.ok_or_else(|| failure_at(&one.path, "its secret cannot be opened"))?;
+        Ok(Assignment { value: Value::Text(self.names.fill(&text)?), ..one.clone() })
+    }
+
+    pub(super) fn refuse_to_repeat(&self, values: &[Assignment]) -> Result<(), Halt> {
+        if self.change_was_lost() && values.iter().any(Assignment::is_trigger) {
             let text = "the device's answer was lost, and writing this again would start its action again";
             return Err(Halt::Failed(Failure::uncertain(text)));
         }
+        Ok(())
+    }
+
+    /// Sends one SetParameterValues, of open values at the device's own paths.
+    pub(super) async fn write(&mut self, values: Vec<Assignment>, memo: Option<Memo>) -> Result<(), Halt> {
+        let assignments = &one_write(values).map_err(|cause| Halt::Failed(Failure::finding(cause.to_string())))?;
         let unconfirmed = self.find_types(assignments).await?;
         let values = self.spell(assignments)?;
         let request = AcsRequest::SetParameterValues { values: values.clone(), parameter_key: self.key.clone() };
-        let answer = self.change(request, None).await?.map_err(|fault| without_secrets(fault, &values));
+        let answer = self.change(request, memo).await?.map_err(|fault| without_secrets(fault, &values));
         let response = accepted(answer, assignments.iter().map(|one| one.path.as_str()))?;
-        self.output.deferred = response == CpeResponse::SetParameterValues(Status::Deferred);
+        self.output.deferred |= response == CpeResponse::SetParameterValues(Status::Deferred);
         // A device that passes over a name in a read may well do so in a write, and call that success.
         let missing = self.read(&unconfirmed).await?;
         self.note_written(values.into_iter().filter(|value| missing.iter().all(|fault| fault.path != value.name)))?;
@@ -52,19 +88,16 @@ impl<R: Reader> Attempt<'_, R> {
         Ok(passed_over.filter(|path| self.findings.tree.get(path).is_none()).collect())
     }
 
-    fn spell(&self, assignments: &[Assignment]) -> Result<Vec<ParameterValue>, Halt> {
+    pub(super) fn spell(&self, assignments: &[Assignment]) -> Result<Vec<ParameterValue>, Halt> {
         let spell = |one: &Assignment| {
-            let Some(text) = self.session.host.vault.reveal(&self.session.id, &one.path, &one.value) else {
-                return Err(Halt::Failed(Failure::finding(format!("the secret for {} cannot be opened", one.path))));
-            };
             let kind = self.kind_of(one)?;
-            let value = Some(kind.unwrap_or(ValueType::STRING).spell(&text));
+            let value = one.value.text().map(|text| kind.unwrap_or(ValueType::STRING).spell(text));
             Ok(ParameterValue { name: one.path.clone(), value, value_type: kind.map(|kind| kind.name().into()) })
         };
         assignments.iter().map(spell).collect()
     }
 
-    fn note_written(&mut self, values: impl IntoIterator<Item = ParameterValue>) -> Result<(), StorageError> {
+    pub(super) fn note_written(&mut self, values: impl IntoIterator<Item = ParameterValue>) -> Result<(), Halt> {
         let mut written = Tree::default();
         for value in values {
             let (path, node) = crate::learning::node_of(&self.session.host.vault, &self.session.id, value, self.now());
@@ -76,12 +109,11 @@ impl<R: Reader> Attempt<'_, R> {
     }
 
     /// The device now has our key as its ParameterKey, so that is no news when its next Inform says so.
-    pub(super) fn note_parameter_key(&mut self) -> Result<(), StorageError> {
-        let path = [&self.rooted(""), "ManagementServer.ParameterKey"].concat();
-        if self.stored.layers.parameter(&path)?.is_some() {
+    pub(super) fn note_parameter_key(&mut self) -> Result<(), Halt> {
+        let path = [self.root(), "ManagementServer.ParameterKey"].concat();
+        if self.stored.layers.parameter(&path).map_err(StorageError::from)?.is_some() {
             self.findings.tree.update(path, Node::read(None, Value::Text(self.key.clone()), self.now()));
         }
-        self.session.informed.parameter_key = Some(self.key.clone());
         Ok(())
     }
 }
@@ -99,8 +131,8 @@ fn without_secrets(mut fault: Fault, sent: &[ParameterValue]) -> Fault {
     fault
 }
 
-/// Writing such a parameter starts an action, so a repeat is not harmless.
-fn is_trigger(path: &str) -> bool {
-    let name = path::leaf(path);
-    ["DiagnosticsState", "Reset", "Reboot", "Renew"].iter().any(|action| name.ends_with(action))
+/// Whether a fault is about the request itself, and not the state that the device is in.
+fn is_lasting(code: u32) -> bool {
+    code == fault_code::INVALID_ARGUMENTS
+        || (fault_code::INVALID_PARAMETER_NAME..=fault_code::NOT_WRITABLE).contains(&code)
 }

@@ -9,7 +9,7 @@ use acsd_model::{
 
 impl Apply<'_> {
     pub(super) fn claim_step(&mut self, claim: ClaimStep) -> Applied {
-        let ClaimStep { task, revision, epoch, attempts, key, rows_before } = claim;
+        let ClaimStep { task, revision, epoch, attempts, key, memo } = claim;
         let mut task = self.task(task)?;
         let may_run = matches!(task.run.state, RunState::Queued | RunState::Running) && !task.awaits_restart();
         require(may_run && self.now < task.expires_at, Refusal::WrongState(task.run.state))?;
@@ -20,12 +20,12 @@ impl Apply<'_> {
 
         let run = &mut task.run;
         // A claim to read on the way to settling a lost change must not erase the record that the change was sent.
-        let (first_at, key, rows_before) = match run.claim.take() {
-            Some(earlier) if key.is_none() => (earlier.first_at, earlier.key, earlier.rows_before),
-            Some(earlier) => (earlier.first_at, key, rows_before),
-            None => (self.now, key, rows_before),
+        let (first_at, key, memo) = match run.claim.take() {
+            Some(earlier) if key.is_none() => (earlier.first_at, earlier.key, earlier.memo),
+            Some(earlier) => (earlier.first_at, key, memo),
+            None => (self.now, key, memo),
         };
-        run.claim = Some(Claim { first_at, at: self.now, attempts, key, rows_before, accepted: false });
+        run.claim = Some(Claim { first_at, at: self.now, attempts, key, memo, accepted: false });
         run.state = RunState::Running;
         run.revision += 1;
         run.wake = None;
@@ -84,8 +84,10 @@ impl Apply<'_> {
     }
 
     pub(super) fn end_step(&mut self, mut task: Task, output: StepOutput, failure: Option<Failure>) -> Applied<()> {
-        if let Some(Step::Set(assignments)) = task.current_step().filter(|_| output.deferred) {
-            self.verify_later(&task, assignments.iter().filter(|one| one.value.text().is_some()).cloned().collect())?;
+        if let Some(verify) = Step::verifying(&output) {
+            let steps = vec![verify];
+            let lifetime = default_lifetime(&steps);
+            self.create_task(task.device, steps, lifetime, Some(task.id))?;
         }
         let ending = match &failure {
             Some(failure) if failure.uncertain => Some(RunState::Unknown),
@@ -112,14 +114,5 @@ impl Apply<'_> {
                 Ok(())
             }
         }
-    }
-
-    fn verify_later(&mut self, task: &Task, readable: Vec<acsd_model::Assignment>) -> Applied<()> {
-        if !readable.is_empty() {
-            let steps = vec![Step::Verify(readable)];
-            let lifetime = default_lifetime(&steps);
-            self.create_task(task.device, steps, lifetime, Some(task.id))?;
-        }
-        Ok(())
     }
 }
