@@ -208,6 +208,7 @@ fn waker_settings(settings: &Settings, own_listeners: Vec<SocketAddr>) -> Result
         logins: logins.collect(),
         allow_basic: waking.connection_request_basic,
         allowed_ranges: waking.connection_request_ranges.clone(),
+        proxies: settings.devices.proxies.clone(),
         own_listeners,
         timeout: waking.connection_request_timeout,
         stun_listen: waking.stun_listen,

@@ -154,6 +154,12 @@ impl<M: Machine> Node<M> {
         self.shared.peers.member_ips()
     }
 
+    /// The ids of the other members, but for those that gossip has declared dead.
+    pub fn live_peers(&self) -> Vec<u64> {
+        let is_live_peer = |id: &u64| *id != self.id() && !self.shared.rumours.is_dead(*id);
+        self.shared.roster().members.keys().copied().filter(is_live_peer).collect()
+    }
+
     /// Sets what answers [`Self::call`] on this node. The handler's future is dropped if the caller goes away.
     pub fn serve_calls(&self, handler: impl Fn(Bytes) -> BoxFuture<'static, Bytes> + Send + Sync + 'static) {
         *self.shared.call_handler.write() = Some(Arc::new(handler));

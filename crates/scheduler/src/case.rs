@@ -37,10 +37,8 @@ pub enum Outcome {
     Deferred(Duration),
     /// The device answered 503.
     Busy,
-    /// It failed at once, for this reason.
+    /// It failed or timed out, for this reason.
     Failed(String),
-    /// It timed out, which is what costs sockets and room.
-    Unanswered(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +67,7 @@ pub(crate) struct Case {
     pub(crate) last_contact: Time,
     /// The requests that were made for this task.
     pub(crate) tries: u8,
-    /// Its last request led to nothing but a wait, so the next one probably will too.
+    /// Its last request led to no session, so the next one probably will not either.
     pub(crate) is_doubtful: bool,
     /// There is a new reason or a new way to wake it since the request began.
     pub(crate) has_news: bool,
@@ -113,7 +111,7 @@ impl Case {
     pub(crate) fn watch(self, since: Time, now: Time) -> Option<Self> {
         let waited = now.since(since);
         let phase = if waited < ROOM_KEPT { Phase::Expected(since) } else { Phase::Late(since) };
-        let gap = (waited / 4).clamp(Duration::from_millis(40), Duration::from_secs(2));
+        let gap = (waited / 4).clamp(Duration::from_millis(20), Duration::from_secs(2));
         (waited < CALL_WITHIN).then(|| self.enter(phase, Some(now + gap)))
     }
 

@@ -36,12 +36,13 @@ impl Line {
         self.by_weight.get(&weight).map_or(0, BTreeSet::len)
     }
 
-    /// Takes the next device, of those that weigh at least `lightest`.
+    /// Takes the next device, if any weighs at least `lightest`. The light get their turns even so, since heavy work
+    /// that keeps a node full would otherwise shut them out for as long as it lasts.
     pub(crate) fn take(&mut self, lightest: Weight) -> Option<(DeviceNumber, Place)> {
         let mut weight = *self.by_weight.range(lightest..).next_back()?.0;
         self.turns = (self.turns + 1) % LIGHT_TURN;
         if self.turns == 0 {
-            let mut lighter = self.by_weight.range(lightest..weight).rev().map(|(weight, _)| *weight);
+            let mut lighter = self.by_weight.range(..weight).rev().map(|(weight, _)| *weight);
             let next = lighter.clone().find(|weight| Some(*weight) < self.last_light);
             self.last_light = next.or_else(|| lighter.next());
             weight = self.last_light.unwrap_or(weight);

@@ -5,11 +5,13 @@ use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// Requests go at the rate that would fill the room in this time. It must exceed the age of other nodes' loads.
-const FILL_TIME: Duration = Duration::from_millis(200);
+const FILL_TIME: Duration = Duration::from_millis(125);
 /// The most requests in one turn. Turns come late on a node that is short of CPU, which slows its requests too.
 const BURST: f64 = 128.0;
 /// One part in this many is kept for work that weighs as much as a help desk's.
 const RESERVE: usize = 50;
+/// Each node is reckoned to draw this part of its capacity more than it is seen to.
+const DOUBT: usize = 20;
 
 /// How busy one node is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,11 +36,16 @@ impl Room {
         Self { free: total.saturating_sub(used), reserved: total / RESERVE }
     }
 
-    /// The room for sessions. A woken device may land on any node, so all that are expected must fit the fullest.
+    /// The room for sessions: as many as fill the first node. A woken device may land on any, and is taken to do so as
+    /// the open sessions did. While they are too few to go by, all might land on the same one.
     pub(crate) fn for_sessions(nodes: &[Load]) -> Self {
-        let expected: usize = nodes.iter().map(|node| node.expected).sum();
-        let rooms = nodes.iter().map(|node| Self::new(node.capacity, node.open + expected));
-        rooms.min_by_key(|room| room.free).unwrap_or(Self::new(0, 0))
+        let open: usize = nodes.iter().map(|node| node.open).sum();
+        let fills = |node: &Load| {
+            let doubt = node.capacity / DOUBT + 1;
+            node.capacity.saturating_sub(node.open) * (open + doubt) / (node.open + doubt)
+        };
+        let room = nodes.iter().map(fills).min().unwrap_or(0);
+        Self::new(open + room, open + nodes.iter().map(|node| node.expected).sum::<usize>())
     }
 
     /// The lightest work that there is room for, once `used` more is taken.

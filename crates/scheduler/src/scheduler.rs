@@ -22,6 +22,8 @@ const MAX_LOOKS: usize = 2048;
 const SESSION_POLL: Duration = Duration::from_millis(250);
 /// While others wait, doubtful devices get at most one request in this many, and that part of the sockets and room.
 const DOUBTFUL_SHARE: usize = 16;
+/// The most requests to doubtful devices in a turn. Those that fail at once hold no socket, but do cost CPU.
+const DOUBTFUL_IN_TURN: usize = 10;
 
 /// A connection request to make. Answer each with [`Scheduler::finish`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,28 +42,16 @@ pub struct Scheduler {
     doubtful: Line,
     cases: BTreeMap<DeviceNumber, Case>,
     looks: BTreeSet<(Time, DeviceNumber)>,
-    counts: Counts,
+    /// The cases that hold room, and how many of those are in a request or doubtful.
+    expected: BTreeSet<DeviceNumber>,
+    asking: usize,
+    doubtful_expected: usize,
     pace: Pace,
     sockets: usize,
     since_doubtful: usize,
+    doubtful_left_in_turn: usize,
     notes: BTreeMap<DeviceNumber, Wake>,
     random: SmallRng,
-}
-
-#[derive(Default)]
-struct Counts {
-    asking: usize,
-    holding_room: usize,
-    doubtful_holding_room: usize,
-}
-
-impl Counts {
-    fn add(&mut self, case: &Case, sign: isize) {
-        let add = |count: &mut usize, applies| *count = count.wrapping_add_signed(sign * isize::from(applies));
-        add(&mut self.asking, case.phase == Phase::Asking);
-        add(&mut self.holding_room, case.holds_room());
-        add(&mut self.doubtful_holding_room, case.holds_room() && case.is_doubtful);
-    }
 }
 
 impl Scheduler {
@@ -72,10 +62,13 @@ impl Scheduler {
             doubtful: Line::default(),
             cases: BTreeMap::new(),
             looks: BTreeSet::new(),
-            counts: Counts::default(),
+            expected: BTreeSet::new(),
+            asking: 0,
+            doubtful_expected: 0,
             pace: Pace::default(),
             sockets,
             since_doubtful: 0,
+            doubtful_left_in_turn: 0,
             notes: BTreeMap::new(),
             random: SmallRng::seed_from_u64(seed),
         }
@@ -105,9 +98,10 @@ impl Scheduler {
             let Some(&(_, device)) = self.looks.first().filter(|(at, _)| *at <= now) else { break };
             self.look(now, device, facts(device));
         }
-        let (sessions, sockets) = (Room::for_sessions(nodes), Room::new(self.sockets, self.counts.asking));
+        let (sessions, sockets) = (Room::for_sessions(nodes), Room::new(self.sockets, self.asking));
         let slots = nodes.iter().map(|node| node.capacity).fold(self.sockets, usize::min);
         self.pace.fill(now, sessions, nodes.len());
+        self.doubtful_left_in_turn = DOUBTFUL_IN_TURN;
         let mut requests = Vec::new();
         for _ in 0..MAX_LOOKS {
             let lightest = sessions.admits(requests.len()).zip(sockets.admits(requests.len())).map(|(a, b)| a.max(b));
@@ -130,16 +124,15 @@ impl Scheduler {
             // The session may come before the reply, or instead of it.
             _ if case.has_called(&facts) => return self.called(now, device, case, &facts),
             Outcome::Accepted => case.watch(now, now),
-            Outcome::Busy => Some(self.fail(now, device, case, Wake::Busy, false)),
-            Outcome::Failed(cause) => Some(self.fail(now, device, case, Wake::Unreachable(cause), false)),
-            Outcome::Unanswered(cause) => Some(self.fail(now, device, case, Wake::Unreachable(cause), true)),
+            Outcome::Busy => Some(self.fail(now, device, case, Wake::Busy)),
+            Outcome::Failed(cause) => Some(self.fail(now, device, case, Wake::Unreachable(cause))),
         };
         self.put(device, next);
     }
 
-    /// The sessions that requests are about to cause: this node's [`Load::expected`].
-    pub fn expected(&self) -> usize {
-        self.counts.holding_room
+    /// The devices that have been asked and should call soon. Their number is this node's [`Load::expected`].
+    pub fn expected(&self) -> &BTreeSet<DeviceNumber> {
+        &self.expected
     }
 
     /// When the next turn has something to do, if no news comes first.
@@ -164,13 +157,13 @@ impl Scheduler {
 
     fn take(&mut self, lightest: Weight, slots: usize) -> Option<(DeviceNumber, Place)> {
         let share = if self.prompt.is_empty() { 2 } else { DOUBTFUL_SHARE };
-        let has_room = self.counts.doubtful_holding_room < slots.div_ceil(share);
+        let has_room = self.doubtful_left_in_turn > 0 && self.doubtful_expected < slots.div_ceil(share);
         self.since_doubtful += 1;
         if has_room
             && (self.prompt.is_empty() || self.since_doubtful >= DOUBTFUL_SHARE)
             && let Some(next) = self.doubtful.take(lightest)
         {
-            self.since_doubtful = 0;
+            (self.since_doubtful, self.doubtful_left_in_turn) = (0, self.doubtful_left_in_turn - 1);
             return Some(next);
         }
         self.prompt.take(lightest)
@@ -201,7 +194,7 @@ impl Scheduler {
         (case.tries, case.last_contact) = (case.tries.saturating_add(1), facts.last_contact);
         self.put(device, Some(case.enter(Phase::Asking, None)));
         self.pace.spend_one();
-        let is_crowded = self.prompt.len_at(place.weight) + self.counts.asking > slots / 2;
+        let is_crowded = self.prompt.len_at(place.weight) + self.asking > slots / 2;
         Some(Request { device, is_awaited: facts.need.is_awaited, is_hurried: is_crowded && case.tries == 1 })
     }
 
@@ -210,7 +203,7 @@ impl Scheduler {
         match case.phase {
             Phase::Expected(_) | Phase::Late(_) if case.has_called(&facts) => self.called(now, device, case, &facts),
             Phase::Expected(since) | Phase::Late(since) => {
-                let next = case.watch(since, now).unwrap_or_else(|| self.fail(now, device, case, Wake::Silent, true));
+                let next = case.watch(since, now).unwrap_or_else(|| self.fail(now, device, case, Wake::Silent));
                 self.put(device, Some(next));
             }
             _ => self.enqueue(now, device, &facts, Some(case)),
@@ -227,11 +220,11 @@ impl Scheduler {
         self.put(device, Some(case));
     }
 
-    fn fail(&mut self, now: Time, device: DeviceNumber, mut case: Case, wake: Wake, is_doubtful: bool) -> Case {
+    fn fail(&mut self, now: Time, device: DeviceNumber, mut case: Case, wake: Wake) -> Case {
         if case.tell(&wake) {
             self.notes.insert(device, wake);
         }
-        Case { is_doubtful, has_news: false, ..case.back_off(now, self.random.random()) }
+        Case { is_doubtful: true, has_news: false, ..case.back_off(now, self.random.random()) }
     }
 
     /// Puts a device in line, or holds it until it may be. Its history counts only for the same task.
@@ -257,14 +250,21 @@ impl Scheduler {
             None => self.cases.remove(&device),
         };
         if let Some(former) = former {
-            self.counts.add(&former, -1);
+            self.asking -= usize::from(former.phase == Phase::Asking);
+            self.doubtful_expected -= usize::from(former.holds_room() && former.is_doubtful);
             if let Some(at) = former.look_at {
                 self.looks.remove(&(at, device));
             }
         }
         if let Some(case) = case {
-            self.counts.add(&case, 1);
+            self.asking += usize::from(case.phase == Phase::Asking);
+            self.doubtful_expected += usize::from(case.holds_room() && case.is_doubtful);
             self.looks.extend(case.look_at.map(|at| (at, device)));
+        }
+        match [former, case].map(|case| case.is_some_and(|case| case.holds_room())) {
+            [false, true] => _ = self.expected.insert(device),
+            [true, false] => _ = self.expected.remove(&device),
+            _ => {}
         }
     }
 }

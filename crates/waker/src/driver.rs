@@ -1,14 +1,13 @@
 //! Feeds the scheduler with time, notices, sweeps and outcomes, and carries out what it decides.
-//!
-//! The state is locked for one device, or one short stretch of a sweep, at a time.
 
 use crate::Shared;
 use crate::policy::Policy;
-use acsd_cluster::Partitions;
-use acsd_model::{DeviceNumber, Time, Wake, WakeNeed};
-use acsd_scheduler::{Facts, Outcome, Request, SWEEP_EVERY, Scheduler, TURN};
-use acsd_state::{Command, Notice, View};
+use crate::reader::Reader;
+use acsd_model::{DeviceNumber, Time, Wake};
+use acsd_scheduler::{Outcome, Request, SWEEP_EVERY, Scheduler, TURN};
+use acsd_state::{Command, Notice};
 use rustix::process::{Resource, getrlimit};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -18,12 +17,14 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 /// The most requests under way at once, if the limit on open files allows.
 const MAX_SOCKETS: u64 = 4096;
-/// A sweep reads this many devices under one lock, and that many stretches in a turn.
-const STRETCH: usize = 256;
+/// How much of a sweep is done in one turn.
 const STRETCHES_IN_TURN: usize = 16;
 const MAX_NOTES: usize = 512;
 /// The pause between batches of notes, which keeps a fleet that is down from filling the log.
 const NOTE_GAP: Duration = Duration::from_millis(50);
+/// How often loads are exchanged while devices are being woken, and otherwise.
+const BUSY_POLL: Duration = Duration::from_millis(100);
+const IDLE_POLL: Duration = Duration::from_secs(1);
 
 struct Driver {
     reader: Reader,
@@ -35,6 +36,8 @@ struct Driver {
     checks: JoinSet<Vec<(Request, bool)>>,
     requests: JoinSet<(DeviceNumber, Outcome)>,
     noting: JoinSet<()>,
+    polling: JoinSet<BTreeSet<DeviceNumber>>,
+    polled_at: Option<Time>,
 }
 
 /// Runs until it is dropped, which ends its requests too.
@@ -50,13 +53,14 @@ pub(crate) async fn drive(shared: Arc<Shared>) {
         checks: JoinSet::new(),
         requests: JoinSet::new(),
         noting: JoinSet::new(),
+        polling: JoinSet::new(),
+        polled_at: None,
     };
     partitions.mark_changed();
     loop {
         driver.reader.tick();
         if partitions.has_changed().unwrap_or(false) {
             driver.reader.partitions = partitions.borrow_and_update().clone();
-            driver.reader.shared.meet_peers(&driver.reader.partitions);
             driver.hear(Notice::Sweep);
         }
         driver.hear_all(&mut notices);
@@ -117,30 +121,35 @@ impl Driver {
             let (device, outcome) = ended.expect("a request neither panics nor is aborted");
             self.scheduler.finish(now, device, outcome, self.reader.facts(device));
         }
-        shared.expected.store(self.scheduler.expected(), Relaxed);
+        shared.expected.store(self.scheduler.expected().len(), Relaxed);
         let mut loads = shared.peers.loads();
         loads.extend(shared.load());
         // Without a majority, a device that called would be refused.
         let loads = if shared.node.is_ready() { &loads[..] } else { &[] };
         let requests = self.scheduler.turn(now, loads, |device| self.reader.facts(device));
-        shared.expected.store(self.scheduler.expected(), Relaxed);
-        shared.peers.set_busy(self.scheduler.has_waiting());
-        if shared.peers.is_empty() {
+        shared.expected.store(self.scheduler.expected().len(), Relaxed);
+        if !self.reader.partitions.has_other_nodes() {
             self.send(requests.into_iter().map(|request| (request, false)));
         } else if !requests.is_empty() {
             self.checks.spawn(async move { shared.find_sessions_elsewhere(requests).await });
         }
         self.note();
+        let next_poll = self.poll();
 
         let is_idle = self.sweep.is_none() && self.checks.is_empty() && self.requests.is_empty();
-        let next = self.scheduler.next_turn(now).map_or(self.next_sweep, |next| next.min(self.next_sweep));
+        let next = self.scheduler.next_turn(now).into_iter().fold(self.next_sweep.min(next_poll), Time::min);
         (is_idle && !self.scheduler.has_notes()).then(|| self.reader.started + Duration::from_millis(next.0))
     }
 
     fn send(&mut self, requests: impl IntoIterator<Item = (Request, bool)>) {
         for (request, is_in_session) in requests {
-            let shared = self.reader.shared.clone();
-            self.requests.spawn(async move { (request.device, shared.wake(request, is_in_session).await) });
+            let (shared, device) = (self.reader.shared.clone(), request.device);
+            if is_in_session {
+                self.reader.in_session_elsewhere.insert(device);
+                self.scheduler.finish(self.reader.now, device, Outcome::Deferred(BUSY_POLL), self.reader.facts(device));
+            } else {
+                self.requests.spawn(async move { (device, shared.wake(request).await) });
+            }
         }
     }
 
@@ -161,6 +170,24 @@ impl Driver {
         }
     }
 
+    /// Exchanges loads with the other nodes, and follows our devices' sessions there. Returns when that is next due.
+    fn poll(&mut self) -> Time {
+        if let Some(polled) = self.polling.try_join_next() {
+            self.reader.in_session_elsewhere = polled.expect("a poll neither panics nor is aborted");
+        }
+        let Reader { shared, now, in_session_elsewhere, .. } = &self.reader;
+        let expected = self.scheduler.expected();
+        let is_busy = self.scheduler.has_waiting() || !expected.is_empty() || !in_session_elsewhere.is_empty();
+        let gap = if is_busy { BUSY_POLL } else { IDLE_POLL };
+        if self.polling.is_empty() && self.polled_at.is_none_or(|at| at + gap <= *now) {
+            self.polled_at = Some(*now);
+            shared.node.report_load(shared.load().map_or(0, |load| load.open as u32));
+            let (shared, followed) = (shared.clone(), expected.union(in_session_elsewhere).copied().collect());
+            self.polling.spawn(async move { shared.poll_peers(followed).await });
+        }
+        if self.polling.is_empty() { self.polled_at.unwrap_or_default() + gap } else { *now }
+    }
+
     fn note(&mut self) {
         self.noting.try_join_next();
         if self.noting.is_empty() && self.scheduler.has_notes() {
@@ -176,49 +203,4 @@ async fn propose_notes(shared: Arc<Shared>, notes: Vec<(DeviceNumber, Wake)>) {
         sleep(Duration::from_secs(1)).await;
     }
     sleep(NOTE_GAP).await;
-}
-
-/// Reads facts for the scheduler, whose clock counts from the start and so never jumps.
-struct Reader {
-    shared: Arc<Shared>,
-    partitions: Arc<Partitions>,
-    started: Instant,
-    now: Time,
-    wall_clock: Time,
-}
-
-impl Reader {
-    fn new(shared: Arc<Shared>, partitions: Arc<Partitions>) -> Self {
-        Self { partitions, started: Instant::now(), now: Time(0), wall_clock: shared.node.now(), shared }
-    }
-
-    fn tick(&mut self) {
-        (self.now, self.wall_clock) = (Time(0) + self.started.elapsed(), self.shared.node.now());
-    }
-
-    fn facts(&self, device: DeviceNumber) -> Option<Facts> {
-        let facts = self.shared.view(|view| self.stored_facts(view, device))?;
-        Some(Facts { is_in_session: self.shared.is_in_session(device), ..facts })
-    }
-
-    /// Sessions are left out: they are not asked under the state's lock, and are checked before any request.
-    fn stored_facts(&self, view: View<'_>, device: DeviceNumber) -> Option<Facts> {
-        let row = view.row(device).filter(|row| self.partitions.is_mine(row.device.partition()))?;
-        let need = view.wake_need(device)?;
-        let need = WakeNeed { from: self.now + need.from.since(self.wall_clock), ..need };
-        Some(Facts { need, last_contact: row.activity.last_contact, is_in_session: false })
-    }
-
-    /// The next few devices to wake, and where to go on.
-    fn stretch(&self, mut from: DeviceNumber) -> (Vec<(DeviceNumber, Facts)>, Option<DeviceNumber>) {
-        self.shared.view(|view| {
-            let mut found = Vec::new();
-            for _ in 0..STRETCH {
-                let Some(device) = view.next_device_with_tasks(from) else { return (found, None) };
-                found.extend(self.stored_facts(view, device).map(|facts| (device, facts)));
-                from = DeviceNumber(device.0 + 1);
-            }
-            (found, Some(from))
-        })
-    }
 }

@@ -8,6 +8,7 @@ mod http;
 mod logins;
 mod peers;
 mod policy;
+mod reader;
 mod request;
 mod settings;
 mod target;
@@ -94,9 +95,8 @@ impl Waker {
         let work = async {
             shared.node.formed().await;
             // Each has a task of its own, so that a long turn does not hold up STUN.
-            let (mut parts, watching, serving) = (JoinSet::new(), shared.clone(), shared.clone());
+            let (mut parts, serving) = (JoinSet::new(), shared.clone());
             parts.spawn(driver::drive(shared.clone()));
-            parts.spawn(async move { watching.watch_peers().await });
             parts.spawn(async move { serving.serve_stun().await });
             parts.join_all().await;
         };

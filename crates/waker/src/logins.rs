@@ -3,7 +3,7 @@
 use crate::Login;
 use acsd_model::{DeviceId, DeviceNumber, Vault, WakeLogin};
 use parking_lot::Mutex;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 pub(crate) struct Logins {
     listed: Vec<Login>,
@@ -27,13 +27,9 @@ impl Logins {
         let blank = own
             .is_none()
             .then(|| Login { username: stored.username.clone().unwrap_or_default(), password: String::new() });
-        let mut logins = Vec::new();
-        for login in accepted.into_iter().chain(&own).chain(named).chain(&self.listed).chain(&blank) {
-            if !logins.contains(login) {
-                logins.push(login.clone());
-            }
-        }
-        logins
+        let mut seen = HashSet::new();
+        let all = accepted.into_iter().chain(&own).chain(named).chain(&self.listed).chain(&blank);
+        all.filter(|login| seen.insert(*login)).cloned().collect()
     }
 
     /// The device has accepted `login`, after it refused another.

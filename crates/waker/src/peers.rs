@@ -4,7 +4,6 @@
 
 use crate::udp::Order;
 use crate::{CALL_PREFIX, Shared};
-use acsd_cluster::{PARTITIONS, Partitions};
 use acsd_model::DeviceNumber;
 use acsd_scheduler::{Load, Request};
 use bytes::Bytes;
@@ -12,19 +11,17 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 const ANSWER_WITHIN: Duration = Duration::from_millis(500);
-/// How often loads are exchanged while devices wait, and otherwise.
-const BUSY_POLL: Duration = Duration::from_millis(100);
-const IDLE_POLL: Duration = Duration::from_secs(1);
+/// A silent node's last load counts this long: it may be too busy to answer, but must not hold the others back for ever.
+const BELIEVED_FOR: Duration = Duration::from_secs(5);
 
 /// Sent by position, so new variants go last.
 #[derive(Serialize, Deserialize)]
 enum Question {
-    /// Yields a [`Status`] about these devices.
+    /// Yields a [`Status`], and those of these devices that have a session there.
     Status(Vec<DeviceNumber>),
     /// Yields whether the node holds the binding, and has sent the request.
     SendUdp(Order),
@@ -34,74 +31,38 @@ enum Question {
 struct Status {
     load: Load,
     serves_stun: bool,
-    in_session: Vec<DeviceNumber>,
 }
 
-/// The other nodes that own partitions.
+/// What the other nodes last said, and when. Even one that owns no partition has sessions and bindings.
 #[derive(Default)]
-pub(crate) struct Peers {
-    /// As last heard, if ever.
-    loads: Mutex<BTreeMap<u64, Option<Load>>>,
-    is_busy: AtomicBool,
-    any_serves_stun: AtomicBool,
-}
+pub(crate) struct Peers(Mutex<BTreeMap<u64, (Instant, Status)>>);
 
 impl Peers {
     pub(crate) fn loads(&self) -> Vec<Load> {
-        self.loads.lock().values().flatten().copied().collect()
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.loads.lock().is_empty()
-    }
-
-    fn set_nodes(&self, nodes: &BTreeSet<u64>) {
-        let mut loads = self.loads.lock();
-        *loads = nodes.iter().map(|id| (*id, loads.get(id).copied().flatten())).collect();
-    }
-
-    pub(crate) fn set_busy(&self, is_busy: bool) {
-        self.is_busy.store(is_busy, Relaxed);
+        self.0.lock().values().map(|(_, status)| status.load).collect()
     }
 
     pub(crate) fn any_serves_stun(&self) -> bool {
-        self.any_serves_stun.load(Relaxed)
-    }
-
-    fn ids(&self) -> Vec<u64> {
-        self.loads.lock().keys().copied().collect()
+        self.0.lock().values().any(|(_, status)| status.serves_stun)
     }
 }
 
 impl Shared {
-    /// Follows a change of the partition map.
-    pub(crate) fn meet_peers(&self, map: &Partitions) {
-        let owners = (0..PARTITIONS).filter_map(|partition| Some(map.owner(partition)?.id));
-        self.peers.set_nodes(&owners.filter(|id| *id != self.node.id()).collect());
-    }
-
-    /// Keeps the others' loads fresh, and tells gossip of this node's.
-    pub(crate) async fn watch_peers(&self) {
-        loop {
-            self.node.report_load(self.load().map_or(0, |load| load.open as u32));
-            let answers = self.ask::<Status>(&Question::Status(Vec::new())).await;
-            self.peers.any_serves_stun.store(answers.iter().any(|(_, status)| status.serves_stun), Relaxed);
-            for (id, status) in answers {
-                self.peers.loads.lock().entry(id).and_modify(|load| *load = Some(status.load));
-            }
-            let asked_at = Instant::now();
-            sleep(BUSY_POLL).await;
-            while !self.peers.is_busy.load(Relaxed) && asked_at.elapsed() < IDLE_POLL {
-                sleep(BUSY_POLL).await;
-            }
+    /// Learns the others' loads, and returns those of `devices` that have a session on one of them.
+    pub(crate) async fn poll_peers(&self, devices: Vec<DeviceNumber>) -> BTreeSet<DeviceNumber> {
+        let answers = self.ask::<(Status, Vec<DeviceNumber>)>(&Question::Status(devices)).await;
+        let (mut known, mut in_session, now) = (self.peers.0.lock(), BTreeSet::new(), Instant::now());
+        for (id, (status, devices)) in answers {
+            known.insert(id, (now, status));
+            in_session.extend(devices);
         }
+        known.retain(|_, (heard_at, _)| now - *heard_at < BELIEVED_FOR);
+        in_session
     }
 
     /// Each request, and whether its device has a session on another node.
     pub(crate) async fn find_sessions_elsewhere(&self, requests: Vec<Request>) -> Vec<(Request, bool)> {
-        let question = Question::Status(requests.iter().map(|request| request.device).collect());
-        let answers = self.ask::<Status>(&question).await;
-        let busy: BTreeSet<_> = answers.into_iter().flat_map(|(_, status)| status.in_session).collect();
+        let busy = self.poll_peers(requests.iter().map(|request| request.device).collect()).await;
         requests.into_iter().map(|request| (request, busy.contains(&request.device))).collect()
     }
 
@@ -116,7 +77,7 @@ impl Shared {
         match question {
             Question::Status(mut devices) => {
                 devices.retain(|device| self.is_in_session(*device));
-                encode(Vec::new(), &Status { load, serves_stun: self.stun.is_some(), in_session: devices })
+                encode(Vec::new(), &(Status { load, serves_stun: self.stun.is_some() }, devices))
             }
             // A node that has not formed has no key to the logins.
             Question::SendUdp(order) => encode(Vec::new(), &(self.node.is_ready() && self.carry_out(&order).await)),
@@ -125,7 +86,7 @@ impl Shared {
 
     async fn ask<A: DeserializeOwned>(&self, question: &Question) -> Vec<(u64, A)> {
         let request = &encode(vec![CALL_PREFIX], question);
-        let asked = self.peers.ids().into_iter().map(|id| async move {
+        let asked = self.node.live_peers().into_iter().map(|id| async move {
             let answer = timeout(ANSWER_WITHIN, self.node.call(id, request.clone())).await.ok()?.ok()?;
             Some((id, postcard::from_bytes(&answer).ok()?))
         });

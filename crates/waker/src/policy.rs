@@ -9,6 +9,7 @@ use std::net::{IpAddr, SocketAddr};
 /// The rules, with the addresses that they depend on as they were at one time.
 pub(crate) struct Policy {
     ranges: Vec<IpNet>,
+    proxies: Vec<IpNet>,
     /// This machine's.
     own_addresses: Vec<IpAddr>,
     /// A listener is known by its port alone, since it is usually bound to every address.
@@ -25,6 +26,8 @@ pub(crate) enum Forbidden {
     OwnListener,
     #[error("is a cluster node's address")]
     Node,
+    #[error("is not in connection_request_ranges, and its proxy, {0}, did not say in X-Forwarded-For where it is")]
+    Proxied(IpAddr),
     #[error("is neither the address that it calls from, {0}, nor in connection_request_ranges")]
     Elsewhere(IpAddr),
 }
@@ -40,6 +43,7 @@ impl Policy {
         let peer_port = node.peer_address().rsplit(':').next().and_then(|port| port.parse().ok());
         Self {
             ranges: settings.allowed_ranges.clone(),
+            proxies: settings.proxies.clone(),
             own_addresses: own_addresses.map(|ip| ip.to_canonical()).collect(),
             own_ports: listeners.map(SocketAddr::port).chain(peer_port).collect(),
             members: node.peer_addresses().iter().map(IpAddr::to_canonical).collect(),
@@ -50,17 +54,21 @@ impl Policy {
     pub(crate) fn check(&self, target: SocketAddr, caller: IpAddr) -> Result<(), Forbidden> {
         let (ip, caller) = (target.ip().to_canonical(), caller.to_canonical());
         let is_here = ip.is_loopback() || self.own_addresses.contains(&ip);
+        let is_proxied = self.proxies.iter().any(|proxies| proxies.contains(&caller));
+        let is_callers = ip == caller && !is_proxied;
         if target.port() == 0 || is_special(ip) {
             Err(Forbidden::Special)
         } else if is_here && self.own_ports.contains(&target.port()) {
             Err(Forbidden::OwnListener)
-        } else if is_here && ip == caller {
+        } else if is_here && is_callers {
             // It runs on this machine, as a simulator does, and could have dialled there itself.
             Ok(())
         } else if is_here || self.members.contains(&ip) {
             Err(Forbidden::Node)
-        } else if ip == caller || self.ranges.iter().any(|range| range.contains(&ip)) {
+        } else if is_callers || self.ranges.iter().any(|range| range.contains(&ip)) {
             Ok(())
+        } else if is_proxied {
+            Err(Forbidden::Proxied(caller))
         } else {
             Err(Forbidden::Elsewhere(caller))
         }
@@ -81,6 +89,7 @@ mod tests {
     fn check(ranges: &[&str], target: &str, caller: &str) -> Result<(), Forbidden> {
         let policy = Policy {
             ranges: ranges.iter().map(|range| range.parse().unwrap()).collect(),
+            proxies: ["192.0.2.9/32", "127.0.0.9/32"].map(|range| range.parse().unwrap()).into(),
             own_addresses: vec!["192.0.2.1".parse().unwrap()],
             own_ports: vec![7547],
             members: vec!["192.0.2.2".parse().unwrap()],
@@ -94,6 +103,13 @@ mod tests {
         assert_eq!(check(&[], "[2001:db8::7]:80", "2001:db8::7"), Ok(()));
         assert_eq!(check(&[], "203.0.113.9:80", "198.51.100.7"), Err(Elsewhere([198, 51, 100, 7].into())));
         assert_eq!(check(&["203.0.113.0/24"], "203.0.113.9:80", "198.51.100.7"), Ok(()));
+    }
+
+    #[test]
+    fn a_proxys_address_is_not_the_devices() {
+        assert_eq!(check(&[], "127.0.0.9:80", "127.0.0.9"), Err(Node));
+        assert_eq!(check(&[], "192.0.2.9:80", "192.0.2.9"), Err(Proxied([192, 0, 2, 9].into())));
+        assert_eq!(check(&["203.0.113.0/24"], "203.0.113.9:80", "192.0.2.9"), Ok(()));
     }
 
     #[test]

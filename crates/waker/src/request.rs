@@ -7,26 +7,18 @@ use crate::{Login, Shared};
 use acsd_model::Vault;
 use acsd_scheduler::{Outcome, Request};
 use std::net::SocketAddr;
-use std::time::Duration;
 use url::Url;
 
-/// How soon to look again at a device that has a session on another node.
-const SESSION_POLL: Duration = Duration::from_millis(500);
 /// The data model's limit is 256.
 const MAX_URL_BYTES: usize = 1024;
 
 impl Shared {
-    pub(crate) async fn wake(&self, request: Request, has_session_elsewhere: bool) -> Outcome {
-        if has_session_elsewhere {
-            return Outcome::Deferred(SESSION_POLL);
-        }
+    pub(crate) async fn wake(&self, request: Request) -> Outcome {
         let target = match self.target(request.device) {
             Ok(target) => target,
             Err(cause) => return Outcome::Failed(cause),
         };
-        if !request.is_awaited
-            && let Some(wait) = target.calls_soon(self.node.now())
-        {
+        if let Some(wait) = target.wait_instead_of(request, self.node.now()) {
             return Outcome::Deferred(wait);
         }
         // HTTP goes first as it is answered. Behind NAT, the policy usually rules it out at once.

@@ -12,6 +12,8 @@ pub struct Settings {
     pub allow_basic: bool,
     /// Where a device may be dialled, besides the address that it calls from.
     pub allowed_ranges: Vec<IpNet>,
+    /// The proxies in front of the cluster. A call from one says nothing of where its device is.
+    pub proxies: Vec<IpNet>,
     /// The TCP addresses that this node listens on, as bound. They are never dialled.
     pub own_listeners: Vec<SocketAddr>,
     /// How long one HTTP exchange with a device may take, connecting included.
@@ -26,6 +28,7 @@ impl Default for Settings {
             logins: Vec::new(),
             allow_basic: false,
             allowed_ranges: Vec::new(),
+            proxies: Vec::new(),
             own_listeners: Vec::new(),
             timeout: Duration::from_secs(5),
             stun_listen: None,
@@ -34,7 +37,7 @@ impl Default for Settings {
 }
 
 /// A connection request login.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Login {
     /// `ManagementServer.ConnectionRequestUsername`.
     pub username: String,

@@ -3,7 +3,7 @@
 use crate::Shared;
 use acsd_model::tree::Layers;
 use acsd_model::{DataModel, DeviceId, DeviceNumber, Time, WakeLogin, parse_bool};
-use acsd_scheduler::Periodic;
+use acsd_scheduler::{Periodic, Request};
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -50,8 +50,11 @@ impl Target {
         value.text().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned)
     }
 
-    /// How long to wait for its periodic Inform, if that is near.
-    pub(crate) fn calls_soon(&self, now: Time) -> Option<Duration> {
+    /// How long to wait for its periodic Inform, if that is near and nobody is waiting.
+    pub(crate) fn wait_instead_of(&self, request: Request, now: Time) -> Option<Duration> {
+        if request.is_awaited {
+            return None;
+        }
         let seconds: u32 = self.setting("PeriodicInformInterval")?.parse().ok()?;
         // The year 1, and so any time before 1970, leaves the phase to the device.
         let reference = self.setting("PeriodicInformTime").and_then(|time| time.parse::<jiff::Timestamp>().ok());
@@ -59,5 +62,42 @@ impl Target {
         let periodic = Periodic { interval: Duration::from_secs(seconds.into()), reference };
         let wait = periodic.worth_waiting(self.last_contact, now)?;
         parse_bool(&self.setting("PeriodicInformEnable")?)?.then_some(wait)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use acsd_model::tree::{Node, Packed, Tree};
+    use acsd_model::{Value, ValueType};
+
+    /// At second 1295, for a device that last called at 1000.
+    fn wait(is_awaited: bool, [enable, interval, time]: [&str; 3]) -> Option<u64> {
+        let (mut tree, number, last_contact) = (Tree::default(), DeviceNumber(1), Time::from_seconds(1000));
+        for (name, text) in [("Enable", enable), ("Interval", interval), ("Time", time)] {
+            let node = Node::read(Some(ValueType::STRING), Value::Text(text.into()), last_contact);
+            tree.update(format!("Device.ManagementServer.PeriodicInform{name}"), node);
+        }
+        let target = Target {
+            number,
+            id: DeviceId::new("02AC50", "", "1"),
+            caller: [192, 0, 2, 1].into(),
+            last_contact,
+            data_model: Some(DataModel::Tr181),
+            layers: Layers { base: Packed { bytes: tree.to_bytes(), ..Packed::default() }, ..Layers::default() },
+        };
+        let request = Request { device: number, is_awaited, is_hurried: false };
+        target.wait_instead_of(request, Time::from_seconds(1295)).map(|wait| wait.as_secs())
+    }
+
+    #[test]
+    fn a_device_that_is_about_to_call_is_asked_only_if_someone_waits() {
+        for time in ["", "0001-01-01T00:00:00Z", "soon", "1970-01-01T00:01:40Z"] {
+            assert_eq!(wait(false, ["1", " 300 ", time]), Some(7), "{time}");
+            assert_eq!(wait(true, ["1", "300", time]), None);
+        }
+        for settings in [["false", "300", ""], ["", "300", ""], ["1", "-1", ""], ["1", "300", "1970-01-01T00:02:30Z"]] {
+            assert_eq!(wait(false, settings), None, "{settings:?}");
+        }
     }
 }

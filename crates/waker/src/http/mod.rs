@@ -117,17 +117,13 @@ impl Destination {
         match causes.find_map(|cause| cause.downcast_ref::<io::Error>()) {
             _ if is_timeout => self.silence(),
             Some(cause) if cause.kind() == io::ErrorKind::TimedOut => self.silence(),
-            // These take seconds, while a router looks for the host.
-            Some(cause) if cause.kind() == io::ErrorKind::HostUnreachable => {
-                Outcome::Unanswered(format!("{address}: {}", cause.kind()))
-            }
             Some(cause) => Outcome::Failed(format!("{address}: {cause}")),
             None => Outcome::Failed(format!("{address} gave no HTTP reply")),
         }
     }
 
     fn silence(&self) -> Outcome {
-        Outcome::Unanswered(format!("no answer from {}; it may be off, or behind NAT or a firewall", self.address))
+        Outcome::Failed(format!("no answer from {}; it may be off, or behind NAT or a firewall", self.address))
     }
 }
 

@@ -67,7 +67,6 @@ impl Shared {
         };
         match failure {
             Outcome::Failed(cause) => Outcome::Failed(format!("{cause}; and {why}")),
-            Outcome::Unanswered(cause) => Outcome::Unanswered(format!("{cause}; and {why}")),
             other => other,
         }
     }

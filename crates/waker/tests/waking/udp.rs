@@ -1,4 +1,4 @@
-//! STUN and UDP connection requests, on loopback. `tests/nat` puts a real NAT in between.
+//! STUN and UDP connection requests, on loopback. A chaos test puts a real NAT in between.
 
 use crate::bench::{Bench, LOOPBACK, new_id, until};
 use crate::cluster::{add_owned_by, is_heard, pair};
@@ -60,6 +60,8 @@ async fn a_simulated_device_is_woken_twice_in_a_row() {
 async fn the_node_that_holds_the_binding_sends_for_the_owner() {
     let (owner, mut holder) = pair(with_stun()).await;
     holder.start_waking();
+    // Even a node that owns nothing holds bindings.
+    holder.node.hand_over().await;
     let (id, _) = add_owned_by(&owner, "").await;
     holder.node.barrier().await.unwrap();
     let socket =
