@@ -43,7 +43,7 @@ impl Fill {
             namespace: Namespace((self.number() % 5) as u8),
             id: self.maybe(Self::word),
             session_timeout: self.maybe(Self::number),
-            supported_versions: self.maybe(|f| f.list(|f| format!("1.{}", f.number()))),
+            supported_versions: self.maybe(|f| (0..=f.entries).map(|_| format!("1.{}", f.number())).collect()),
             use_version: self.maybe(Self::word),
         }
     }

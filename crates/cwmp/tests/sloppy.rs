@@ -86,11 +86,41 @@ fn text_is_decoded_once_and_a_bad_character_spoils_nothing_else() {
         ("a<!-- note -->b<?pi?>c", "abc"),
         ("I <3 a<b, c > d <", "I <3 a<b, c > d <"),
         ("<Loft> &amp; </i>", "<Loft> & </i>"),
+        ("a<b>c</b><br/>d", "a<b>c</b><br/>d"),
+        (&"<a>".repeat(2 * MAX_DEPTH), &"<a>".repeat(2 * MAX_DEPTH)),
         ("a<?b<!--c<!d", "a<?b<!--c<!d"),
     ] {
         let body = response_with(&format!("<Value>{sent}</Value>"));
         assert_eq!(first_value(body.as_bytes(), None).value.as_deref(), Some(read));
     }
+}
+
+#[test]
+fn a_stray_comment_does_not_reach_into_a_later_value() {
+    for (open, close) in [("<!--", "-->"), ("<?", "?>")] {
+        let body =
+            response_with(&format!("<Value>a{open}b</Value>")).replace("</s:Body>", &format!("{close}</s:Body>"));
+        assert_eq!(first_value(body.as_bytes(), None).value, Some(format!("a{open}b")));
+    }
+}
+
+#[test]
+fn a_declaration_in_a_value_does_not_set_the_charset() {
+    let file = "<?xml version='1.0' encoding='Big5'?>é";
+    let body = response_with(&format!("<Value><![CDATA[{file}]]></Value>"));
+    assert_eq!(first_value(body.as_bytes(), None).value.as_deref(), Some(file));
+}
+
+#[test]
+fn a_list_of_versions_is_read_whatever_separates_them() {
+    let offered = |list: &str| {
+        let header = format!("<Header><SupportedCWMPVersions>{list}</SupportedCWMPVersions></Header>");
+        decode(format!("<Envelope>{header}<Body><GetRPCMethods/></Body></Envelope>")).unwrap().header.supported_versions
+    };
+    for list in ["1.1,1.4", " 1.1 , 1.4,", "1.1 1.4", "v1.1;v1.4"] {
+        assert_eq!(offered(list).unwrap(), ["1.1", "1.4"], "{list}");
+    }
+    assert_eq!([offered(""), offered(" , "), offered("(null)")], [None, None, None]);
 }
 
 #[test]

@@ -67,15 +67,20 @@ fn header(envelope: Element, rpc: Element) -> Result<Header, DecodeError> {
         header.child(name).present().map(|element| check_length(field, element.text(), MAX_HEADER_BYTES)).transpose()
     };
     let trimmed = |text: &str| text.trim_matches(xml::is_padding).to_owned();
-    let versions = |list: String| list.split(',').map(trimmed).filter(|version| !version.is_empty()).collect();
     let rpc = rpc.child("detail").child("Fault").present().unwrap_or(rpc);
     Ok(Header {
         namespace: namespace(rpc.prefix(), [rpc, envelope.child("Body"), envelope, header, header.child("ID")]),
         id: text("ID", "ID header")?,
         session_timeout: header.number("SessionTimeout"),
-        supported_versions: text("SupportedCWMPVersions", "SupportedCWMPVersions header")?.map(versions),
+        supported_versions: text("SupportedCWMPVersions", "SupportedCWMPVersions header")?.and_then(versions),
         use_version: text("UseCWMPVersion", "UseCWMPVersion header")?.as_deref().map(trimmed),
     })
+}
+
+/// Whatever separates them. A list without a version offers nothing, and must not lock its device out.
+fn versions(list: String) -> Option<Vec<String>> {
+    let words = list.split(|c: char| !c.is_ascii_digit() && c != '.').filter(|word| !word.is_empty());
+    Some(words.map(String::from).collect::<Vec<_>>()).filter(|versions| !versions.is_empty())
 }
 
 /// The CWMP namespace that `prefix` is bound to, else any that is declared, else the oldest.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8};
-use memchr::{memchr, memmem};
+use memchr::memchr;
 
 /// Decodes by the XML declaration's label, else by `Content-Type`'s, else as UTF-8. A byte order mark wins over all.
 pub(crate) fn to_text<'a>(body: &'a [u8], content_type: Option<&str>) -> Cow<'a, str> {
@@ -13,8 +13,9 @@ pub(crate) fn to_text<'a>(body: &'a [u8], content_type: Option<&str>) -> Cow<'a,
     encoding.decode(body).0
 }
 
+/// Only the first markup can be the declaration. A later one belongs to a value.
 fn declaration(body: &[u8]) -> Option<&[u8]> {
-    let rest = &body[memmem::find(body, b"<?xml")?..];
+    let rest = body[memchr(b'<', body)?..].strip_prefix(b"<?xml")?;
     Some(&rest[..memchr(b'>', rest)?])
 }
 

@@ -41,13 +41,20 @@ impl<'a> Document<'a> {
     /// Indexes the first `Envelope` in `text`, ignoring whatever surrounds it.
     pub(crate) fn parse(text: &'a str) -> Result<Self, DecodeError> {
         let mut document = Self { text, nodes: Vec::with_capacity((text.len() / 32).min(MAX_ELEMENTS)) };
-        let mut open = Vec::with_capacity(8);
-        for markup in Scanner::new(text) {
+        let mut open: Vec<Open> = Vec::with_capacity(8);
+        let mut scanner = Scanner::new(text);
+        while let Some(markup) = scanner.next() {
             let name = &text[markup.name.0..markup.name.1];
             match markup.kind {
                 Kind::Cdata | Kind::Ignored => continue,
                 _ if open.is_empty() && (markup.kind == Kind::EndTag || !name.eq_ignore_ascii_case("Envelope")) => {
                     continue;
+                }
+                Kind::StartTag if FREE_TEXT.contains(&name) => {
+                    let parent = open.last().map_or("", |parent| parent.name);
+                    document.start(&mut open, name, &markup)?;
+                    let (name, end) = end_of_text(&mut scanner, text, parent)?;
+                    document.end(&mut open, name, &end)?;
                 }
                 Kind::StartTag | Kind::EmptyTag => document.start(&mut open, name, &markup)?,
                 Kind::EndTag => document.end(&mut open, name, &markup)?,
@@ -88,26 +95,22 @@ impl<'a> Document<'a> {
     }
 
     fn end(&mut self, open: &mut Vec<Open<'a>>, name: &str, tag: &Markup) -> Result<(), DecodeError> {
-        let is_free_text = |element: &Open| FREE_TEXT.contains(&element.name);
-        let mismatch = Err(DecodeError::MismatchedTag { offset: tag.start });
-        let Some(depth) = open.iter().rposition(|element| element.name == name) else {
-            return if open.iter().any(is_free_text) { Ok(()) } else { mismatch };
-        };
-        let index = open[depth].index;
-        if depth + 1 < open.len() {
-            // What looked like tags is text, as in `<Value><Loft></Value>`. But a value that is itself left open
-            // must not swallow the parameters after it.
-            if !is_free_text(&open[depth]) || open[depth + 1..].iter().any(is_free_text) {
-                return mismatch;
-            }
-            self.nodes.truncate(index + 1);
-        }
-        open.truncate(depth);
+        let closed = open.pop().filter(|element| element.name == name && tag.kind == Kind::EndTag);
+        let index = closed.ok_or(DecodeError::MismatchedTag { offset: tag.start })?.index;
         let descendants = (self.nodes.len() - index - 1) as u32;
         self.nodes[index] =
             Node { content_end: tag.start as u32, end: tag.end as u32, descendants, ..self.nodes[index] };
         Ok(())
     }
+}
+
+/// The tag that ends free text. Anything else that looks like a tag, as in `<Value><Loft></Value>`, is text. But a
+/// value that is left open must not swallow what follows it, so its parent's end and the next value stop it too.
+fn end_of_text<'a>(scanner: &mut Scanner, text: &'a str, parent: &str) -> Result<(&'a str, Markup), DecodeError> {
+    let tags = std::iter::from_fn(|| scanner.next_in_text());
+    let mut named = tags.map(|tag| (&text[tag.name.0..tag.name.1], tag));
+    let end = named.find(|(name, tag)| FREE_TEXT.contains(name) || (tag.kind == Kind::EndTag && *name == parent));
+    end.ok_or(DecodeError::Truncated)
 }
 
 /// An element, or the absence of one. An absent element has no name, text or children, so lookups chain freely.

@@ -4,8 +4,10 @@
 
 use memchr::{memchr, memchr2, memmem};
 
-/// The constructs whose content is not markup, by what opens and closes them.
-const SECTIONS: [(&str, &str, Kind); 3] =
+/// A construct whose content is not markup, by what opens and closes it.
+type Section = (&'static str, &'static str, Kind);
+
+const SECTIONS: [Section; 3] =
     [(CDATA_OPEN, CDATA_CLOSE, Kind::Cdata), ("<!--", "-->", Kind::Ignored), ("<?", "?>", Kind::Ignored)];
 pub(super) const CDATA_OPEN: &str = "<![CDATA[";
 pub(super) const CDATA_CLOSE: &str = "]]>";
@@ -39,19 +41,7 @@ impl Iterator for Scanner<'_> {
     type Item = Markup;
 
     fn next(&mut self) -> Option<Markup> {
-        loop {
-            let rest = &self.bytes[self.position..];
-            // Most tags follow another directly.
-            let start = self.position + if *rest.first()? == b'<' { 0 } else { memchr(b'<', rest)? };
-            let markup = match self.bytes.get(start + 1)? {
-                b'!' | b'?' => self.section(start),
-                _ => self.tag(start),
-            };
-            self.position = markup.as_ref().map_or(start + 1, |markup| markup.end);
-            if markup.is_some() {
-                return markup;
-            }
-        }
+        self.advance(&SECTIONS)
     }
 }
 
@@ -60,8 +50,29 @@ impl<'a> Scanner<'a> {
         Self { bytes: text.as_bytes(), position: 0, never_closed: Default::default() }
     }
 
-    fn section(&mut self, start: usize) -> Option<Markup> {
-        let index = SECTIONS.iter().position(|(open, ..)| self.bytes[start..].starts_with(open.as_bytes()))?;
+    /// Like `next`, but only CDATA hides tags: a stray `<!--` in one value must not pair with a `-->` in another.
+    pub(super) fn next_in_text(&mut self) -> Option<Markup> {
+        self.advance(&SECTIONS[..1])
+    }
+
+    fn advance(&mut self, sections: &[Section]) -> Option<Markup> {
+        loop {
+            let rest = &self.bytes[self.position..];
+            // Most tags follow another directly.
+            let start = self.position + if *rest.first()? == b'<' { 0 } else { memchr(b'<', rest)? };
+            let markup = match self.bytes.get(start + 1)? {
+                b'!' | b'?' => self.section(start, sections),
+                _ => self.tag(start),
+            };
+            self.position = markup.as_ref().map_or(start + 1, |markup| markup.end);
+            if markup.is_some() {
+                return markup;
+            }
+        }
+    }
+
+    fn section(&mut self, start: usize, sections: &[Section]) -> Option<Markup> {
+        let index = sections.iter().position(|(open, ..)| self.bytes[start..].starts_with(open.as_bytes()))?;
         if self.never_closed[index] {
             return None;
         }

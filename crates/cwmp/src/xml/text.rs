@@ -12,7 +12,7 @@ pub(crate) fn is_padding(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\0' | '\u{feff}')
 }
 
-/// Appends what `raw` stands for. Any tag in it is one that its element never closed, so it is text.
+/// Appends what `raw` stands for. Any tag in it stands in free text, so it is text too.
 pub(super) fn push_text(out: &mut String, raw: &str) {
     let mut done = 0;
     for markup in Scanner::new(raw).filter(|markup| matches!(markup.kind, Kind::Cdata | Kind::Ignored)) {
