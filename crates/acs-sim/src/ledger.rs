@@ -24,6 +24,8 @@ pub struct Ledger {
     pub factory_resets: u64,
     /// Restarts that the ACS did not ask for: power cycles and crashes.
     pub power_cycles: u64,
+    /// Pings, traceroutes and speed tests that ran to their end.
+    pub diagnostics: u64,
     /// How often each method was received.
     pub rpc_counts: BTreeMap<String, u64>,
     /// The latest sessions, oldest first. The last may still be open.

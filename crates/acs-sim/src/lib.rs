@@ -33,6 +33,7 @@ mod runner;
 
 pub use acsd_cwmp::event_code;
 pub use config::{Calling, CwmpVersion, FleetConfig, Login, Rotation};
+pub use device::{Device, Step};
 pub use error::{NoSuchParameter, SessionError, StartError};
 pub use fleet::{DeviceHandle, Fleet, Progress};
 pub use ledger::{Ledger, RpcRecord, SessionRecord};

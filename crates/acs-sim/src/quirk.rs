@@ -88,6 +88,7 @@ quirks! {
     NoParameterKey "no-parameter-key" "Does not keep the ParameterKey"
     RefusesAfterBoot(u32 = "120") "refuses-after-boot" "Fails writes with 9002 for this many seconds after booting"
     ForgetsOnReboot "forgets-on-reboot" "Loses its settings outside ManagementServer at each reboot"
+    NoDiagnosticsEvent "no-diagnostics-event" "Runs a diagnostic, but does not call to say that it has ended"
     DropsReply(String = "Reboot") "drops-reply" "Carries out this method but drops the connection instead of replying, once"
 }
 

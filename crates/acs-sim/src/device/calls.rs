@@ -48,7 +48,8 @@ impl Device {
             return Some(timers.up_at);
         }
         let scheduled = timers.scheduled.iter().map(|(time, _)| *time);
-        let earliest = scheduled.chain(timers.call_at).chain(self.next_periodic()).min();
+        let earliest =
+            scheduled.chain(timers.call_at).chain(self.next_periodic()).chain(self.tests_announced_at()).min();
         earliest.filter(|_| self.config.calling != Calling::Manual).map(|time| time.max(timers.up_at))
     }
 

@@ -3,6 +3,7 @@
 //! Times are on the device's clock, as the span since the Unix epoch.
 
 mod calls;
+mod diagnostics;
 mod events;
 mod read;
 mod session;
@@ -21,9 +22,11 @@ use acsd_cwmp::{DeviceIdentity, Fault, event_code, fault_code};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use self::calls::Timers;
+use self::diagnostics::Tests;
 use self::events::Events;
 use self::session::Session;
-pub(crate) use self::session::{METHODS, Step};
+pub(crate) use self::session::METHODS;
+pub use self::session::Step;
 pub(crate) use self::stun::Binding;
 use self::tree::Tree;
 pub(crate) use self::wake::{WakeReply, WakeRequest};
@@ -33,18 +36,21 @@ use crate::{FleetConfig, Ledger, Login, Model, NoSuchParameter, Quirk};
 const PASSIVE: u8 = 1;
 const ACTIVE: u8 = 2;
 
-pub(crate) struct Device {
+/// One device without a network, for tests that carry its messages and keep its time themselves.
+pub struct Device {
     config: Arc<FleetConfig>,
     tree: Tree,
     /// Those that the ACS has changed.
     attributes: BTreeMap<String, Attributes>,
     events: Events,
     timers: Timers,
+    tests: Tests,
     session: Option<Box<Session>>,
     /// What the ACS asked for, waiting for a session to end cleanly.
     restart: Option<Restart>,
     busy_replies: u32,
-    pub(crate) ledger: Ledger,
+    /// What has been done to it.
+    pub ledger: Ledger,
 }
 
 #[derive(Clone)]
@@ -60,6 +66,12 @@ enum Restart {
 }
 
 impl Device {
+    /// The first device of `config`, switched on at `now`, which is the time since the Unix epoch.
+    pub fn first_of(config: FleetConfig, now: Duration) -> Self {
+        let (model, number) = (Arc::new(provisioned(&config.models[0], &config)), config.first_number);
+        Self::new(Arc::new(config), model, number, "http://cpe/".into(), now, Duration::ZERO)
+    }
+
     /// A device fresh from the factory, switched on at `now`, that would first call after `delay`.
     pub(crate) fn new(
         config: Arc<FleetConfig>,
@@ -75,6 +87,7 @@ impl Device {
             tree: Tree::new(model, number, url_stem),
             attributes: BTreeMap::new(),
             events: Events::default(),
+            tests: Tests::default(),
             session: None,
             restart: None,
             busy_replies: 0,
@@ -106,11 +119,12 @@ impl Device {
     }
 
     /// The true value, even of a secret.
-    pub(crate) fn value(&self, path: &str, now: Duration) -> Option<String> {
+    pub fn value(&self, path: &str, now: Duration) -> Option<String> {
         Some(self.tree.value(path, self.tree.parameter(path)?, self.up_time(now)))
     }
 
-    pub(crate) fn paths(&self, prefix: &str) -> Vec<String> {
+    /// The objects and parameters whose paths start with `prefix`.
+    pub fn paths(&self, prefix: &str) -> Vec<String> {
         self.tree.subtree(prefix).into_iter().map(|(path, _)| path.to_owned()).collect()
     }
 
@@ -143,7 +157,7 @@ impl Device {
     }
 
     /// Cuts the power. An open session dies, and a restart that was asked for is forgotten.
-    pub(crate) fn power_cycle(&mut self, now: Duration) {
+    pub fn power_cycle(&mut self, now: Duration) {
         self.ledger.power_cycles += 1;
         self.restart = None;
         self.interrupt_session();
@@ -179,6 +193,7 @@ impl Device {
         if self.config.has(Quirk::RenumbersOnReboot) {
             self.tree.renumber();
         }
+        self.abort_tests();
         self.events.boot();
         self.timers.boot(now + self.config.boot_time);
     }
@@ -187,6 +202,9 @@ impl Device {
     fn store(&mut self, path: &str, value: String, now: Duration) {
         let is_new = self.value(path, now).is_some_and(|old| old != value);
         self.tree.set(path, value);
+        if path.contains("Diagnostics") {
+            self.note_test_input(path);
+        }
         if is_new && path.ends_with(".ManagementServer.URL") {
             self.events.raise(event_code::BOOTSTRAP, "");
             self.timers.call_by(now);

@@ -43,18 +43,20 @@ pub(super) struct Session {
 
 /// What a device does next.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Step {
+pub enum Step {
     /// Sends this, or an empty POST.
     Post(Option<Box<Envelope<CpeMessage>>>),
     /// Keeps the connection open and says nothing more.
     GoSilent,
+    /// Ends the session, which has gone well.
     Done,
 }
 
 impl Device {
     /// Opens a session and returns its Inform. [`Device::end_session`] must follow.
-    pub(crate) fn begin_session(&mut self, now: Duration) -> Envelope<CpeMessage> {
+    pub fn begin_session(&mut self, now: Duration) -> Envelope<CpeMessage> {
         self.raise_due_events(now);
+        self.finish_due_tests(now);
         let events = std::mem::take(&mut self.events);
         let forced = self.tree.model.inform_paths();
         let paths = forced.iter().chain(events.changed.iter().filter(|path| !forced.contains(path)));
@@ -87,7 +89,7 @@ impl Device {
     }
 
     /// Takes the ACS's reply to the last POST; `None` is an empty one.
-    pub(crate) fn receive(&mut self, reply: Option<Envelope<AcsMessage>>, now: Duration) -> Result<Step, SessionError> {
+    pub fn receive(&mut self, reply: Option<Envelope<AcsMessage>>, now: Duration) -> Result<Step, SessionError> {
         let namespace = self.header(None).namespace;
         let session = self.session.as_mut().filter(|session| !session.lost_power).ok_or(SessionError::PowerLost)?;
         if self.config.has(Quirk::StrictXml) && reply.as_ref().is_some_and(|reply| reply.header.namespace != namespace)
@@ -123,7 +125,7 @@ impl Device {
     }
 
     /// Closes the session, and returns its record if it succeeded. `jitter` is a random number from 0 to 1.
-    pub(crate) fn end_session(
+    pub fn end_session(
         &mut self,
         outcome: Result<(), SessionError>,
         now: Duration,
@@ -137,6 +139,7 @@ impl Device {
         for (path, value) in session.deferred {
             self.store(&path, value, now);
         }
+        self.start_tests(now);
         match &outcome {
             Ok(()) => {
                 self.ledger.completed_sessions += 1;

@@ -23,11 +23,7 @@ struct Bench {
 
 impl Bench {
     fn with(config: FleetConfig, number: u32) -> Self {
-        let model = Arc::new(provisioned(&config.models[0], &config));
-        Self {
-            device: Device::new(Arc::new(config), model, number, "http://cpe/".into(), START, Duration::ZERO),
-            now: START,
-        }
+        Self { device: Device::first_of(FleetConfig { first_number: number, ..config }, START), now: START }
     }
 
     /// A device in its first session, waiting for requests.
@@ -409,6 +405,27 @@ fn a_dropped_reply_is_carried_out_and_happens_once() {
     assert!(bench.send(reboot()).is_err());
     bench.fail(0.0);
     assert_eq!((codes(&bench.inform()), bench.ask(reboot())), (vec![M_REBOOT, BOOT], Ok(CpeResponse::Reboot)));
+}
+
+#[test]
+fn a_diagnostic_runs_after_the_session_unless_its_inputs_change() {
+    let [state, host, echoes] =
+        ["DiagnosticsState", "Host", "SuccessCount"].map(|name| format!("Device.IP.Diagnostics.IPPing.{name}"));
+    let request = [(&*state, "string", "Requested"), (&*host, "string", "a.example")];
+    let mut bench = Bench::open("");
+    assert!(bench.set(&[(&state, "string", "Complete")]).is_err());
+    bench.set(&request).unwrap();
+    assert_eq!([bench.value(&state), bench.value(&echoes)], ["Requested", "0"]);
+    bench.end();
+    assert_eq!((bench.wait(), codes(&bench.inform())), (1, vec![DIAGNOSTICS_COMPLETE]));
+    assert_eq!([bench.value(&state), bench.value(&echoes)], ["Complete", "3"]);
+
+    bench.set(&request).unwrap();
+    bench.set(&request[1..]).unwrap();
+    bench.end();
+    bench.wait();
+    assert_eq!(codes(&bench.inform()), [PERIODIC]);
+    assert_eq!((&*bench.value(&state), bench.device.ledger.diagnostics), ("None", 1));
 }
 
 proptest! {

@@ -84,6 +84,11 @@ impl Tree {
     /// Makes an instance of `table` and returns its number. `None` if `table` is no table that can grow.
     pub(super) fn add(&mut self, table: &str) -> Option<u32> {
         self.entry(table).filter(|entry| entry.writable && table.ends_with('.'))?;
+        self.grow(table)
+    }
+
+    /// As [`Tree::add`], but by the device's own doing, so the table need not be writable.
+    pub(super) fn grow(&mut self, table: &str) -> Option<u32> {
         let members = self.model.new_instance(table);
         members.first()?;
         let retired = self.retired.iter().filter_map(|path| split_instance(path)).filter(|(own, _)| *own == table);
@@ -103,6 +108,12 @@ impl Tree {
             };
         }
         self.retired.insert(instance.to_owned());
+    }
+
+    /// Empties a table that is filled afresh each time, and numbered from 1.
+    pub(super) fn clear(&mut self, table: &str) {
+        self.instances(table).into_iter().for_each(|number| self.delete(&format!("{table}{number}.")));
+        self.retired.retain(|path| !path.starts_with(table));
     }
 
     /// Moves each row of the host and port-mapping tables to the next number, which another row may have had.

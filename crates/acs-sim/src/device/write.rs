@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use acsd_cwmp::{AttributeChange, CpeResponse, Fault, ParameterFault, ParameterValue, Status, fault_code};
 
+use super::diagnostics::{REQUESTED, STATE};
 use super::{ACTIVE, Device, Restart, fault, is_management};
 use crate::Quirk;
 use crate::model::{Role, split_instance};
@@ -45,6 +46,8 @@ impl Device {
             return Err(Fault { parameters: refused, ..fault(fault_code::INVALID_ARGUMENTS) });
         }
         self.record().sets.extend_from_slice(&accepted);
+        // A test may be asked for anywhere among its inputs.
+        accepted.sort_by_key(|(path, _)| path.ends_with(STATE));
         if self.config.has(Quirk::DeferredSet)
             && let Some(session) = &mut self.session
         {
@@ -67,6 +70,9 @@ impl Device {
             return Err(fault_code::INVALID_PARAMETER_TYPE);
         }
         let text = sent.value.as_deref().ok_or(fault_code::INVALID_PARAMETER_VALUE)?;
+        if sent.name.ends_with(STATE) {
+            return (text == REQUESTED).then(|| text.to_owned()).ok_or(fault_code::INVALID_PARAMETER_VALUE);
+        }
         let is_strict = self.config.has(Quirk::StrictValues);
         let is_valid = match entry.value_type.as_str() {
             "boolean" => matches!(text, "0" | "1") || (!is_strict && matches!(text, "false" | "true")),

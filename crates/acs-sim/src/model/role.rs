@@ -48,6 +48,7 @@ pub(super) fn assign(rows: &mut BTreeMap<String, Entry>) -> u32 {
             "SSID" if !entry.value.is_empty() => Role::Ssid,
             "UpTime" | "Uptime" if is_number => Role::UpTime,
             _ if is_number && name.ends_with("NumberOfEntries") => Role::EntryCount,
+            _ if path.contains("Diagnostics.") && name.contains("Bytes") => Role::Plain,
             _ if is_number && ends_with_any(&["BytesSent", "BytesReceived", "PacketsSent", "PacketsReceived"]) => {
                 Role::Counter
             }
