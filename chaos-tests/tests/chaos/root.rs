@@ -1,7 +1,9 @@
-//! Faults that take root: a full disk, a cut link and a changing DNS. Run them with
+//! Faults that take root: a full disk, a cut link, a changing DNS and a NAT. Run them with
 //! `cargo test --workspace -- --ignored`.
 //!
 //! Each test runs itself again in mount and network namespaces of its own, so it changes nothing outside them.
+
+mod nat;
 
 use crate::disks::bulky_write;
 use crate::{PAUSE, assert_gives_up, room_for};
