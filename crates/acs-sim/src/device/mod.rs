@@ -160,7 +160,7 @@ impl Device {
     pub fn power_cycle(&mut self, now: Duration) {
         self.ledger.power_cycles += 1;
         self.restart = None;
-        self.interrupt_session();
+        self.interrupt_session(now);
         self.boot(now);
     }
 

@@ -166,11 +166,15 @@ impl Device {
         outcome
     }
 
-    pub(super) fn interrupt_session(&mut self) {
+    pub(super) fn interrupt_session(&mut self, now: Duration) {
         let Some(session) = &mut self.session else { return };
         session.lost_power = true;
         if let Some((_, events)) = session.unacknowledged.take() {
             self.events.restore(events);
+        }
+        // They were saved, and belong to the rows as these are numbered now.
+        for (path, value) in std::mem::take(&mut session.deferred) {
+            self.store(&path, value, now);
         }
     }
 
