@@ -7,10 +7,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 /// What was known just before a change was sent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Memo {
-    /// Before AddObject: the table's instance numbers, sorted.
+    /// Before AddObject, or DeleteObject of a row that was there: the table's instance numbers, sorted.
     Rows(Vec<u32>),
-    /// Before DeleteObject: the rows were there, so one that is missing later has been deleted.
-    Existed,
     /// While a row with a key is being made.
     NewRow(Box<NewRow>),
     /// The device has been running a diagnostic since this time.

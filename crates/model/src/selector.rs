@@ -57,8 +57,12 @@ impl Selector {
                 None => rest.strip_prefix('*').map(|after| (Vec::new(), after)),
             };
             if let Some((conditions, after)) = rows {
+                let table = &text[..text.len() - rest.len()];
                 let is_placed = !parts.is_empty() && (after.is_empty() || after.starts_with('.'));
                 rest = is_placed.then(|| after.get(1..).unwrap_or_default()).ok_or(SelectorError::Brackets)?;
+                if conditions.iter().any(|one| is_secret(&[table, &one.name].concat())) {
+                    return Err(SelectorError::Secret);
+                }
                 parts.push(Part::Rows(conditions));
                 continue;
             }
@@ -115,9 +119,6 @@ fn conditions(mut text: &str) -> Result<(Vec<Condition>, &str), SelectorError> {
             return Err(SelectorError::Brackets);
         }
         path::check(name)?;
-        if is_secret(name) {
-            return Err(SelectorError::Secret);
-        }
         conditions.push(Condition { name: name.into(), value: value.into() });
         match rest.strip_prefix(']') {
             Some(after) => return Ok((conditions, after)),
@@ -174,6 +175,7 @@ mod tests {
         let key = rows(&[("IP", "10.0.0.1"), ("D.Note", "a,].b"), ("E", "")]);
         assert_eq!(selector.0, [names("A.B."), rows(&[]), names("C."), key, names("F")]);
         assert_eq!(Selector::parse("A.[cpe-1].{row.instance}.B").unwrap().example(), "A.[cpe-1].1.B");
+        assert!(Selector::parse("InternetGatewayDevice.Layer2Bridging.Bridge.[BridgeKey=1].").is_ok());
         assert_eq!(Selector::parse("A.*").unwrap(), Selector::parse("A.*.").unwrap());
     }
 

@@ -5,7 +5,7 @@ use crate::link::Link;
 use crate::{Admission, Ending, Host};
 use acsd_cwmp::{DeviceIdentity, Inform, InformEvent, event_code};
 use acsd_machine::{StorageError, Time};
-use acsd_model::tree::{Findings, Node, Packed, Tree, inform_digest};
+use acsd_model::tree::{Findings, MAX_NODES, Node, Packed, Tree, inform_digest};
 use acsd_model::{DataModel, DeviceId, DeviceNumber, InformCode, Mac, MacSource, Model, TaskId};
 use acsd_state::{Command, Learnt, Outcome, Reader, RecordInform, Row, Start};
 use std::net::IpAddr;
@@ -44,6 +44,9 @@ pub(crate) async fn take<R: Reader>(
     id: &DeviceId,
     inform: Inform,
 ) -> Result<Informed, Ending> {
+    if inform.parameters.len() > MAX_NODES {
+        return Err(Ending::TooLarge);
+    }
     let mut parameters = Tree::default();
     for parameter in inform.parameters.into_iter().filter(|parameter| parameter.value.is_some()) {
         let (path, node) = learning::node_of(&host.vault, id, parameter, link.now());

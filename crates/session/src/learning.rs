@@ -3,7 +3,7 @@
 use crate::Ending;
 use acsd_cwmp::ParameterValue;
 use acsd_machine::{StorageError, Time};
-use acsd_model::tree::{Findings, Layers, Node, Rewrite, Shape, Tree};
+use acsd_model::tree::{Findings, Layers, MAX_NODES, Node, Rewrite, Shape, Tree};
 use acsd_model::{DataModel, DeviceId, Mac, MacSource, Model, ValueType, Vault, WakeLogin};
 use acsd_state::{Learnt, ModelKnowledge, Row, TreeUpdate, View};
 use std::sync::Arc;
@@ -65,11 +65,11 @@ impl Stored {
         let mac = if self.has_own_mac { None } else { Mac::from_tree(&findings.tree) };
         let wake_login = self.wake_login_in(vault, device, &findings.tree);
         let may_grow = self.has_room_for_shapes && tries < TRIES_WITH_NEW_SHAPE;
-        let Rewrite { new_shape, base, recent, inform_digest } =
+        let Rewrite { new_shape, base, recent, inform_digest, node_count } =
             Rewrite::plan(&self.layers.base, recent, findings, &self.shape, may_grow).map_err(StorageError::from)?;
         let new_shape = new_shape.map(|shape| shape.to_bytes());
         let sizes = [new_shape.as_ref(), base.as_ref(), Some(&recent)];
-        if sizes.into_iter().flatten().any(|bytes| bytes.len() > MAX_TREE_BYTES) {
+        if node_count > MAX_NODES || sizes.into_iter().flatten().any(|bytes| bytes.len() > MAX_TREE_BYTES) {
             return Err(Ending::TooLarge);
         }
         let tree = TreeUpdate {

@@ -17,7 +17,7 @@ mod steps;
 
 use acsd_cwmp::{AcsMessage, CpeMessage, Envelope, Header, Inform};
 use acsd_machine::{StorageError, Time};
-use acsd_model::{DeviceId, DeviceNumber, Vault};
+use acsd_model::{DeviceId, DeviceNumber, Vault, tree::MAX_NODES};
 use acsd_state::{Command, Outcome, Reader};
 use link::Link;
 use std::task::{Context, Poll, Waker};
@@ -76,7 +76,7 @@ pub enum Ending {
     #[error("{0}")]
     Breach(String),
     /// The device sent more than can be stored.
-    #[error("its parameters take more than {} MiB to store", learning::MAX_TREE_BYTES >> 20)]
+    #[error("its tree is too large: over {MAX_NODES} names, or {} MiB as stored", learning::MAX_TREE_BYTES >> 20)]
     TooLarge,
     /// Other writers kept changing the device's record.
     #[error("its record kept changing")]

@@ -6,7 +6,7 @@ use crate::learning::clip;
 use crate::run::{Attempt, Done, Halt};
 use acsd_cwmp::fault_code;
 use acsd_machine::Time;
-use acsd_model::{Assignment, Diagnostic, Failure, Memo, Test, Value};
+use acsd_model::{Assignment, Diagnostic, Failure, Memo, Value};
 use acsd_state::Reader;
 
 impl<R: Reader> Attempt<'_, R> {
@@ -46,37 +46,42 @@ impl<R: Reader> Attempt<'_, R> {
     async fn fetch_result(&mut self, diagnostic: &Diagnostic, object: &str, since: Time) -> Result<Done, Halt> {
         self.may_have_changed = false;
         self.claim(Some(self.key.clone()), Some(Memo::Testing(since))).await?;
-        let faults = self.read(&[object.into()]).await?;
-        let values = self.values_under(&[object.into()]);
-        let text = |name: &str| values.text(&[object, name].concat()).map(str::trim);
-        let Some(state) = text("DiagnosticsState") else {
-            fail_on(faults)?;
-            return Err(failure_at(object, "the device gave no DiagnosticsState"));
-        };
-        let is_error = state.starts_with("Error");
-        let has_ended = is_error || state.starts_with("Complete");
-        if self.has_restarted && !has_ended && state != "Requested" {
-            return Err(failure_at(object, "the device restarted during the test, and has no result"));
-        }
-        let is_other = |target: &&str| !target.is_empty() && !target.eq_ignore_ascii_case(&diagnostic.target);
-        if let Some(other) = text(diagnostic.target_name()).filter(is_other) {
-            return Err(failure_at(object, format!("someone else's test of {:?} has replaced this one", clip(other))));
-        }
-        if !has_ended && self.now().since(since) < diagnostic.patience() {
-            return Ok(Done::Later);
-        }
+        // The state is read first, as results that were read before it could be those of half a test.
+        let [state, target] = ["DiagnosticsState", diagnostic.target_name()].map(|name| [object, name].concat());
+        let faults = self.read(&[state.clone(), target.clone()]).await?;
+        fail_on(faults.into_iter().filter(|fault| fault.path == state).collect())?;
+        let [state, target] =
+            [state, target].map(|path| clip(self.findings.tree.text(&path).unwrap_or_default().trim()));
+
+        let has_ended = state.starts_with("Error") || state.starts_with("Complete");
         // After an error the results are the previous test's, but for a route that is merely too long.
-        let is_partial_route = matches!(diagnostic.test, Test::Traceroute(_)) && state == "Error_MaxHopCountExceeded";
-        if is_partial_route || (has_ended && !is_error) {
-            self.output_values(&values);
-        }
-        let problem = match diagnostic.diagnosis(&values) {
-            _ if !has_ended => format!("after {} s the test's state is still {state}", diagnostic.patience().as_secs()),
-            _ if is_error => format!("the device reports {state}"),
-            None => "the test is complete, but its results make no sense".into(),
-            Some(_) => return Ok(Done::Now),
+        let has_results = state.starts_with("Complete") || state == "Error_MaxHopCountExceeded";
+        let problem = if self.has_restarted && !has_ended && state != "Requested" {
+            "the device restarted during the test, and has no result".into()
+        } else if !target.is_empty() && !target.eq_ignore_ascii_case(&diagnostic.target) {
+            format!("someone else's test of {target:?} has replaced this one")
+        } else if !has_ended && self.now().since(since) < diagnostic.patience() {
+            return Ok(Done::Later);
+        } else if !has_ended {
+            format!("after {} s the test's state is still {state}", diagnostic.patience().as_secs())
+        } else {
+            let makes_sense = has_results && self.read_results(diagnostic, object).await?;
+            match (state.starts_with("Error"), makes_sense) {
+                (true, _) => format!("the device reports {state}"),
+                (false, false) => "the test is complete, but its results make no sense".into(),
+                (false, true) => return Ok(Done::Now),
+            }
         };
         Err(failure_at(object, problem))
+    }
+
+    /// A vendor's parameter that cannot be read does not spoil the result.
+    async fn read_results(&mut self, diagnostic: &Diagnostic, object: &str) -> Result<bool, Halt> {
+        let faults = self.read(&[object.into()]).await?;
+        let values = self.values_under(&[object.into()]);
+        self.output_values(&values);
+        fail_on(faults.into_iter().filter(|fault| !fault.path.contains(".X_")).collect())?;
+        Ok(diagnostic.diagnosis(&values).is_some())
     }
 }
 

@@ -4,7 +4,7 @@ use super::reader::TreeReader;
 use super::select::{MAX_ROWS, parse};
 use super::{accepted, failure_at};
 use crate::run::{Attempt, Halt};
-use acsd_cwmp::{AcsRequest, CpeResponse, Status, fault_code};
+use acsd_cwmp::{AcsRequest, CpeResponse, Status};
 use acsd_model::selector::Part;
 use acsd_model::tree::Node;
 use acsd_model::{Failure, Memo, path};
@@ -14,7 +14,7 @@ impl<R: Reader> Attempt<'_, R> {
     pub(super) async fn add_object(&mut self, selector: &str) -> Result<(), Halt> {
         let table = self.one_table(selector, &parse(selector)?).await?;
         let rows = self.rows(&table).await?.ok().filter(|rows| rows.len() <= MAX_ROWS);
-        let before = if let Some(Memo::Rows(before)) = self.memo() { Some(before) } else { None };
+        let before = self.rows_before();
         let added = rows.as_ref().zip(before).map(|(rows, before)| new_rows(rows, before));
         let number = if self.key_confirms_lost_change() {
             // Rows may be numbered afresh at boot.
@@ -56,17 +56,20 @@ impl<R: Reader> Attempt<'_, R> {
     pub(super) async fn delete_object(&mut self, text: &str) -> Result<(), Halt> {
         let (selector, was_lost) = (parse(text)?, self.change_was_lost());
         let is_confirmed = selector.is_plain() && self.key_confirms_lost_change();
-        if was_lost && !is_confirmed && self.has_restarted && matches!(selector.0.last(), Some(Part::Names(_))) {
-            let text = "the device's answer was lost, and since its restart that number may be another row's";
-            return Err(Halt::Failed(Failure::uncertain(text)));
-        }
         // Rows that matched before the lost answer and match no longer have been deleted.
         let rows = if was_lost { self.resolve(text).await? } else { self.resolve_some(text).await? };
-        let existed = if was_lost { self.memo().is_some() } else { self.all_exist(text, &rows).await? };
+        if let Some(other) = rows.iter().find(|row| !path::is_row(row)) {
+            return Err(failure_at(text, format!("it stands for {other}, which is no row")));
+        }
+        let is_by_number = matches!(selector.0.last(), Some(Part::Names(_)));
+        if was_lost && !is_confirmed && is_by_number && self.may_be_renumbered(&rows).await? {
+            let text = "the device's answer was lost, and that number may now be another row's";
+            return Err(Halt::Failed(Failure::uncertain(text)));
+        }
         // Some devices close the gap that a row leaves, which moves none of the rows before it.
         for row in rows.into_iter().rev() {
             if !is_confirmed {
-                self.delete_row(&row, existed).await?;
+                self.delete_row(&row).await?;
             }
             self.note_deleted(&row)?;
             self.output.deleted.insert(0, row);
@@ -74,31 +77,36 @@ impl<R: Reader> Attempt<'_, R> {
         Ok(())
     }
 
-    async fn all_exist(&mut self, selector: &str, rows: &[String]) -> Result<bool, Halt> {
-        let mut all_exist = true;
-        for row in rows {
-            if !path::is_row(row) {
-                return Err(failure_at(selector, format!("it stands for {row}, which is no row")));
-            }
-            let numbers = self.rows(path::parent(row)).await?.unwrap_or_default();
-            all_exist &= path::instance(path::leaf(row)).is_some_and(|number| numbers.contains(&number));
-        }
-        Ok(all_exist)
+    fn rows_before(&self) -> Option<&Vec<u32>> {
+        if let Some(Memo::Rows(before)) = self.memo() { Some(before) } else { None }
     }
 
-    async fn delete_row(&mut self, row: &str, existed: bool) -> Result<(), Halt> {
-        let request = AcsRequest::DeleteObject { path: row.into(), parameter_key: self.key.clone() };
-        let answer = self.change(request, existed.then_some(Memo::Existed)).await?;
-        // Devices give this fault for a row that may not be deleted too, so the table has the last word.
-        if existed
-            && self.change_was_lost()
-            && answer.as_ref().is_err_and(|f| f.code == fault_code::INVALID_PARAMETER_NAME)
-        {
-            let numbers = self.rows(path::parent(row)).await?;
-            if numbers.is_ok_and(|numbers| numbers.iter().all(|number| path::leaf(row) != number.to_string())) {
-                return Ok(());
+    /// A row that is still there, in a table that has shrunk, may have moved into the gap that ours left.
+    async fn may_be_renumbered(&mut self, rows: &[String]) -> Result<bool, Halt> {
+        if self.has_restarted {
+            return Ok(true);
+        }
+        for row in rows {
+            let numbers = self.rows(path::parent(row)).await?.unwrap_or_default();
+            if holds(&numbers, row) && self.rows_before().is_some_and(|before| numbers.len() < before.len()) {
+                return Ok(true);
             }
         }
+        Ok(false)
+    }
+
+    async fn delete_row(&mut self, row: &str) -> Result<(), Halt> {
+        let is_numbered = path::instance(path::leaf(row)).is_some();
+        let numbers = self.rows(path::parent(row)).await?.ok().filter(|numbers| numbers.len() <= MAX_ROWS);
+        let is_there = numbers.as_ref().filter(|_| is_numbered).map(|numbers| holds(numbers, row));
+        if is_there == Some(false) && self.rows_before().is_some_and(|before| holds(before, row)) {
+            self.may_have_changed = false;
+            return Ok(());
+        }
+        let request = AcsRequest::DeleteObject { path: row.into(), parameter_key: self.key.clone() };
+        let answer = self.change(request, numbers.filter(|_| is_there == Some(true)).map(Memo::Rows)).await?;
+        // With no list of the rows, a refusal may be of a row that the lost request deleted.
+        self.may_have_changed = self.change_was_lost() && is_there.is_none();
         self.output.deferred |= accepted(answer, [row])? == CpeResponse::DeleteObject(Status::Deferred);
         Ok(())
     }
@@ -108,6 +116,10 @@ impl<R: Reader> Attempt<'_, R> {
         self.findings.gone(row.into());
         self.note_parameter_key()
     }
+}
+
+fn holds(numbers: &[u32], row: &str) -> bool {
+    path::instance(path::leaf(row)).is_some_and(|number| numbers.contains(&number))
 }
 
 fn new_rows(rows: &[u32], before: &[u32]) -> Vec<u32> {

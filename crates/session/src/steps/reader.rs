@@ -49,10 +49,12 @@ impl<'a, 'b, R: Reader> TreeReader<'a, 'b, R> {
         let usual = habits.batch_size.unwrap_or(BATCH_SIZE).max(1);
         let started_at = attempt.session.host.started_at;
         let lost_to_us = attempt.earlier.as_ref().is_none_or(|claim| claim.at < started_at);
+        // A session that broke off at a change says nothing of what the device can bear to read.
+        let lost_reads = attempt.lost_attempts().saturating_sub(attempt.change_was_lost().into());
         Self {
-            walks: attempt.lost_attempts() > 0 || habits.reads_whole_tree == Some(false),
-            blames_device: attempt.has_restarted || !lost_to_us,
-            batch_size: (usual >> attempt.lost_attempts()).max(LEAST_BATCH_FROM_SILENCE.min(usual)),
+            walks: lost_reads > 0 || habits.reads_whole_tree == Some(false),
+            blames_device: lost_reads > 0 && (attempt.has_restarted || !lost_to_us),
+            batch_size: (usual >> lost_reads).max(LEAST_BATCH_FROM_SILENCE.min(usual)),
             attempt,
             faults: Vec::new(),
             listed: BTreeSet::new(),
