@@ -1,6 +1,6 @@
 //! A device's stored tree: a large layer that discovery writes, under a small one that every other change does.
 
-use super::{Corrupt, Findings, MAX_NODES, Shape, Tree, pack, select, unpack};
+use super::{Corrupt, Findings, Shape, Tree, pack, select, unpack};
 use crate::{Value, ValueType, path::Wildcard};
 use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -61,6 +61,8 @@ pub struct Rewrite {
     pub recent: Vec<u8>,
     /// [`inform_digest`] of the recent layer.
     pub inform_digest: u64,
+    /// How many parameters and objects the largest rewritten layer has.
+    pub node_count: usize,
 }
 
 impl Layers {
@@ -81,7 +83,7 @@ impl Layers {
 
 impl Rewrite {
     /// The layers once `findings` are added to `base` and the unpacked `recent` layer, packed against `shape` or, if it
-    /// `may_grow`, a successor. Names beyond [`MAX_NODES`] are not added.
+    /// `may_grow`, a successor.
     pub fn plan(
         base: &Packed,
         mut recent: Tree,
@@ -98,17 +100,17 @@ impl Rewrite {
             tree.merge(recent);
             findings.apply_to(&mut tree);
             recent = Tree::default();
-            let mut room = MAX_NODES;
             tree.retain(|path, node| {
                 if node.informed {
                     recent.update(path.to_owned(), node.clone());
                 }
                 node.informed = false;
-                room.checked_sub(1).map(|left| room = left).is_some()
+                true
             });
             Some(tree)
         };
         let largest = base.as_ref().unwrap_or(&recent);
+        let node_count = largest.len();
         let (mut bytes, strangers) = pack(largest, shape);
         let new_shape = if may_grow { shape.grown(largest, strangers, is_whole) } else { None };
         if let Some(shape) = &new_shape {
@@ -120,7 +122,7 @@ impl Rewrite {
             Some(_) => (Some(bytes), pack(&recent, new_shape.as_ref().unwrap_or(shape)).0),
             None => (None, bytes),
         };
-        Ok(Self { new_shape, base, recent, inform_digest })
+        Ok(Self { new_shape, base, recent, inform_digest, node_count })
     }
 }
 

@@ -129,13 +129,12 @@ impl Shape {
         true
     }
 
-    /// The objects right under the one at `position` that every device of the model has: all but table rows.
+    /// The objects under the one at `position` that every device of the model has: all that are in no row below it.
     fn fixed_objects_under(&self, position: usize) -> impl Iterator<Item = &Entry> {
-        let object = self.entries[position].path.as_str();
-        let below = self.entries[position + 1..].iter().take_while(move |entry| entry.path.starts_with(object));
-        below.filter(move |entry| {
-            path::is_object(&entry.path) && !entry.pattern.name.ends_with("*.") && path::parent(&entry.path) == object
-        })
+        let object = &self.entries[position];
+        let below = self.entries[position + 1..].iter().take_while(|entry| entry.path.starts_with(&object.path));
+        let rows_above = object.pattern.instances.len();
+        below.filter(move |entry| path::is_object(&entry.path) && entry.pattern.instances.len() == rows_above)
     }
 
     /// The stored form.

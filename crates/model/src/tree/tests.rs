@@ -73,7 +73,7 @@ fn a_listing_removes_only_what_it_rules_out() {
 #[test]
 fn a_shape_describes_another_devices_values() {
     let mut first = tree_of(&[("D.T.1.X", "a")]);
-    for path in ["D.T.1.X", "D.T.1.Empty."] {
+    for path in ["D.T.1.X", "D.T.1.Empty.Table.", "D.T.1.Full.2."] {
         first.update(path.into(), Node { writable: Some(true), ..Node::default() });
     }
     first.complete();
@@ -81,7 +81,10 @@ fn a_shape_describes_another_devices_values() {
     let mut second = tree_of(&[("D.T.9.X", "b")]);
     second.complete();
     assert!(shape.describe_all(&mut second, "D."));
-    assert_eq!(paths(&second), ["D.", "D.T.", "D.T.9.", "D.T.9.Empty.", "D.T.9.X"]);
+    assert_eq!(
+        paths(&second),
+        ["D.", "D.T.", "D.T.9.", "D.T.9.Empty.", "D.T.9.Empty.Table.", "D.T.9.Full.", "D.T.9.X"]
+    );
     assert_eq!(second.get("D.T.9.X").unwrap().writable, Some(true));
     assert!(!shape.describe_all(&mut tree_of(&[("D.T.9.New", "")]), "D."));
 }
