@@ -3,10 +3,10 @@
 use crate::{DeviceId, Value, path};
 use aes_siv::{KeyInit, siv::Aes128Siv};
 
-const SECRET_WORDS: [&str; 9] =
-    ["password", "passwd", "passphrase", "pwd", "secret", "psk", "presharedkey", "token", "community"];
-const SECRET_ENDINGS: [&str; 4] = ["key", "keys", "pincode", "credentials"];
-const PUBLIC_KEYS: [&str; 3] = ["parameterkey", "commandkey", "publickey"];
+const SECRET_WORDS: [&str; 10] =
+    ["passw", "phrase", "passcode", "pwd", "secret", "psk", "sharedkey", "wepkey", "token", "community"];
+const SECRET_ENDINGS: [&str; 7] = ["key", "keys", "pass", "pw", "pincode", "credential", "credentials"];
+const PUBLIC_ENDINGS: [&str; 4] = ["parameterkey", "commandkey", "publickey", "bypass"];
 /// In these parts of TR-098, a key such as `BridgeKey` is the number of its row.
 const KEYED_TABLES: [&str; 2] = ["InternetGatewayDevice.Layer2Bridging.", "InternetGatewayDevice.QueueManagement."];
 /// A name that ends so says something about a secret, and is none.
@@ -33,7 +33,7 @@ pub fn is_secret(path: &str) -> bool {
     let sounds_secret = SECRET_WORDS.iter().any(|word| lower.contains(word))
         || (ends_in(&SECRET_ENDINGS) && !KEYED_TABLES.iter().any(|tables| path.starts_with(tables)))
         || ["PIN", "Pin", "PUK"].iter().any(|word| name.ends_with(word));
-    sounds_secret && !ends_in(&PUBLIC_KEYS) && !ends_in(&ABOUT_ENDINGS)
+    sounds_secret && !ends_in(&PUBLIC_ENDINGS) && !ends_in(&ABOUT_ENDINGS)
 }
 
 /// Seals and opens secrets with AES-SIV.
@@ -87,6 +87,14 @@ mod tests {
         {
             assert!(!is_secret(&format!("Device.PreSharedKey.1.{name}")), "{name}");
         }
+    }
+
+    #[test]
+    fn vendors_short_names_are_known_too() {
+        for name in ["X_AB_AuthPass", "X_AB_AdminPW", "Passcode", "KeyPhrase", "X_AB_WEPKeyHex", "Passwort"] {
+            assert!(is_secret(&format!("Device.A.{name}")), "{name}");
+        }
+        assert!(!is_secret("Device.A.X_AB_DNSBypass") && !is_secret("Device.A.PassthroughLease"));
     }
 
     #[test]
