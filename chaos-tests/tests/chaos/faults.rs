@@ -1,7 +1,8 @@
 //! Nodes that die, pause and flap.
 
-use crate::{PAUSE, assert_fails, room_for};
+use crate::{PAUSE, assert_fails, assert_gives_up, room_for};
 use acsd_chaos_tests::{Load, assert_replicas_agree, await_status, leader, member, owners, settled};
+use acsd_cwmp::{AcsRequest, CpeMessage, CpeRequest, CpeResponse, Inform, InformEvent};
 use acsd_proto::v1::node::{Liveness, Role};
 use acsd_testbed::{Acsctl, Cluster, Node};
 
@@ -70,6 +71,8 @@ async fn pausing_and_flapping_cause_no_election_storm() {
     let load = Load::start(&nodes, PAUSE).await;
     let (name, failed_before) = (nodes[0].name.clone(), load.failed_sessions());
     nodes[0].pause();
+    // acsctl's first endpoint takes the connection, and never answers.
+    assert_eq!(Acsctl::new(&nodes).json("device count").await["count"], 4);
     await_given_up(&nodes[1], &name).await;
     let term = await_status(&nodes[1], "a leader", |_| true).await.term;
     nodes[0].resume();
@@ -108,4 +111,44 @@ async fn cluster_that_is_killed_all_at_once_loses_nothing() {
     load.goes_on().await;
     load.verify(&cluster.nodes[0]).await;
     assert_replicas_agree(&cluster.nodes[0], 3).await;
+}
+
+#[tokio::test]
+async fn node_that_is_removed_while_it_is_down_stays_out() {
+    let _room = room_for(3).await;
+    let mut nodes = Cluster::start(3, "").await.nodes;
+    settled(&nodes[0], 3).await;
+    nodes[2].kill().await;
+    nodes[0].acsctl().json("member remove n2 --yes").await;
+    settled(&nodes[0], 2).await;
+    nodes[2].spawn();
+    assert_gives_up(&mut nodes[2], "empty its data directory").await;
+    nodes[2].wipe().await;
+    nodes[2].restart().await;
+    settled(&nodes[2], 3).await;
+}
+
+#[tokio::test]
+async fn reboot_that_was_sent_by_a_node_that_died_is_not_sent_again() {
+    let _room = room_for(3).await;
+    let mut nodes = Cluster::start(3, "").await.nodes;
+    let at = leader(&nodes).await;
+    nodes.swap(0, at);
+    let (mut device, acsctl) = (nodes[0].raw_device("rebooted"), nodes[1].acsctl());
+    device.session(&["0 BOOTSTRAP"]).await;
+    let task = acsctl.queue(&device.id(), "--reboot").await;
+    device.begin(&["6 CONNECTION REQUEST"]).await;
+    let Some(AcsRequest::Reboot { command_key }) = device.exchange("").await else { panic!("no Reboot was sent") };
+    nodes[0].kill().await;
+
+    // The balancer takes the answer to another node, which cannot pass it on.
+    (device.acs, device.connection) = (nodes[1].cwmp(), None);
+    assert_eq!(device.post(device.xml(CpeMessage::Response(CpeResponse::Reboot))).await.status, 503);
+    let events = [("1 BOOT", ""), ("M Reboot", &command_key)];
+    let events = events.map(|(code, key)| InformEvent { code: code.into(), command_key: key.into() }).into();
+    let inform = CpeRequest::Inform(Inform { events, ..device.inform.clone() });
+    (device.acs, device.connection, device.cookie) = (nodes[2].cwmp(), None, None);
+    assert_eq!(device.post(device.xml(CpeMessage::Request(inform))).await.status, 200);
+    assert_eq!(device.exchange("").await, None);
+    assert_eq!(acsctl.finished(&task).await["state"], "SUCCEEDED");
 }

@@ -3,7 +3,7 @@
 //! `answers.json` holds what the API said when the directory was made. Later releases may say more, but nothing else.
 //! Until a format is released, `REMAKE_FIXTURE=1` makes this test write the fixture anew.
 
-use crate::disks::files_under;
+use crate::disks::copy;
 use crate::room_for;
 use acs_sim::{Calling, FleetConfig, Model, event_code};
 use acsd_chaos_tests::{PROVISIONING_CODE, assert_replicas_agree};
@@ -24,16 +24,6 @@ fn node() -> Node {
     let node = Node::new("fixture", FLAGS);
     node.write("key", KEY);
     node
-}
-
-fn copy(from: &Path, to: &Path, names: &[&str]) {
-    for file in files_under(from) {
-        let relative = file.strip_prefix(from).unwrap();
-        if names.iter().any(|name| relative.starts_with(name)) && !relative.ends_with("LOCK") {
-            fs::create_dir_all(to.join(relative).parent().unwrap()).unwrap();
-            fs::copy(&file, to.join(relative)).unwrap();
-        }
-    }
 }
 
 /// Where `now` first fails to say what `then` did.

@@ -1,7 +1,7 @@
 //! Founding, growing, shrinking, and being turned away.
 
 use crate::{PAUSE, assert_fails, assert_gives_up, newcomer, room_for};
-use acsd_chaos_tests::{Api, Load, assert_replicas_agree, member, settled};
+use acsd_chaos_tests::{Api, Load, assert_replicas_agree, await_status, member, settled};
 use acsd_testbed::{Cluster, Node, register, wait_until};
 
 #[tokio::test]
@@ -62,6 +62,26 @@ async fn misfits_are_refused_with_the_reason_and_keep_their_data() {
     stranger.flags = "--cluster-key-file cluster.key".into();
     stranger.restart().await;
     assert_eq!(settled(&stranger, 1).await.devices, 1);
+}
+
+#[tokio::test]
+async fn peer_port_serves_nobody_without_the_key() {
+    let _room = room_for(2).await;
+    let nodes = Cluster::start(2, "").await.nodes;
+    // An operator mistakes it for the API's port, with or without TLS.
+    for scheme in ["http", "https"] {
+        let line = format!("status --timeout 1s --endpoints {scheme}://{}", nodes[0].peer());
+        assert_fails(&nodes[0].acsctl(), &line, 3, "no node could serve the request").await;
+    }
+    let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    for size in [0, 31, 200, 9000] {
+        socket.send_to(&vec![1; size], nodes[0].peer()).unwrap();
+    }
+    let mut device = nodes[0].raw_device("gossiped");
+    device.begin(&["0 BOOTSTRAP"]).await;
+    settled(&nodes[0], 2).await;
+    nodes[1].acsctl().json("leader transfer n1").await;
+    await_status(&nodes[1], "that gossip goes on", |status| member(status, "n0").sessions == 1).await;
 }
 
 #[tokio::test]

@@ -18,6 +18,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// Between one piece of a load's work and the next.
 const PAUSE: Duration = Duration::from_millis(100);
+/// A stopping node serves on while sessions keep coming, as a load's do, for up to half of this time.
+const QUICK_STOP: &str = "--drain-time 2s";
 
 /// Waits until the other tests leave room for this many nodes. Nodes that starve each other hold needless elections.
 async fn room_for(nodes: u32) -> SemaphorePermit<'static> {

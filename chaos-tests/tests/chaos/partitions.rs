@@ -3,7 +3,7 @@
 use crate::{assert_fails, room_for};
 use acs_sim::{Calling, DeviceHandle, Fleet, FleetConfig};
 use acsd_chaos_tests::{PROVISIONING_CODE, await_status, leader, member, owners, settled};
-use acsd_testbed::{Acsctl, Cluster, items, register, wait_until};
+use acsd_testbed::{Acsctl, Cluster, Node, items, register, wait_until};
 use futures_util::future::join_all;
 use serde_json::Value;
 
@@ -108,6 +108,16 @@ async fn run_is_woken_by_the_new_owner_when_a_mac_moves_its_device() {
 
 #[tokio::test]
 async fn no_wake_or_deadline_is_forgotten_when_the_owner_dies() {
+    Box::pin(assert_work_follows_the_partitions(async |owner| owner.kill().await)).await;
+}
+
+#[tokio::test]
+async fn no_wake_or_deadline_is_forgotten_when_the_owner_is_drained() {
+    let drain = async |owner: &mut Node| drop(owner.acsctl().json(&format!("member drain {}", owner.name)).await);
+    Box::pin(assert_work_follows_the_partitions(drain)).await;
+}
+
+async fn assert_work_follows_the_partitions(dispossess: impl AsyncFnOnce(&mut Node)) {
     let _room = room_for(3).await;
     let mut cluster = Cluster::start(3, "").await;
     let victim = leader(&cluster.nodes).await;
@@ -126,7 +136,7 @@ async fn no_wake_or_deadline_is_forgotten_when_the_owner_dies() {
     let retried = acsctl.queue(&busy.id(), &set).await;
     wait_until("a refused request", async || busy.ledger().connection_requests_refused > 0).await;
     let overdue = acsctl.queue(&unreachable.device(0).id(), &format!("{set} --ttl 3s")).await;
-    cluster.nodes[victim].kill().await;
+    dispossess(&mut cluster.nodes[victim]).await;
     let orphaned = acsctl.queue(&idle.id(), &set).await;
 
     for (task, state) in [(retried, "SUCCEEDED"), (orphaned, "SUCCEEDED"), (overdue, "EXPIRED")] {

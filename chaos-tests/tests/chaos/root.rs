@@ -37,6 +37,19 @@ async fn in_namespaces(test: impl Future<Output = ()>) {
     );
 }
 
+/// Only gossip tells the leader of another node's open session.
+async fn await_gossip(nodes: &[Node]) {
+    let mut devices: Vec<_> = nodes.iter().map(|node| node.raw_device(&node.name)).collect();
+    for device in &mut devices {
+        device.begin(&["1 BOOT"]).await;
+    }
+    await_status(&nodes[0], "gossip from all", |status| status.nodes.iter().all(|node| node.sessions > 0)).await;
+}
+
+fn drop_packets(rules: &str) {
+    execute("nft", &[&format!("table ip cut {{ chain out {{ type filter hook output priority 0; {rules} }}; }}")]);
+}
+
 /// Gives a node a small disk, and returns what fills it.
 fn small_disk(node: &Node) -> impl Fn() -> std::path::PathBuf + use<> {
     let path = node.data_dir();
@@ -115,8 +128,7 @@ async fn cut_link_causes_no_election_storm_and_no_loss_of_quorum() {
                 nodes[to].peer().port()
             )
         };
-        let rules = [rule(at, far), rule(far, at)].concat();
-        execute("nft", &[&format!("table ip cut {{ chain out {{ type filter hook output priority 0; {rules} }}; }}")]);
+        drop_packets(&[rule(at, far), rule(far, at)].concat());
 
         // It stops being ready only after many election timeouts.
         wait_until("the far node to stop being ready", async || !nodes[far].is_ready().await).await;
@@ -136,44 +148,75 @@ async fn cut_link_causes_no_election_storm_and_no_loss_of_quorum() {
     .await;
 }
 
-/// As in Kubernetes: one name stands for all the nodes, and each start brings a new address.
 #[tokio::test]
 #[ignore = "needs root, unshare, mount, ip and nft"]
-async fn cluster_follows_dns_names_whose_addresses_change() {
+async fn cluster_without_gossip_says_so_and_still_gets_over_a_dead_node() {
     in_namespaces(Box::pin(async {
-        let mut nodes = Cluster::new(3, "").nodes;
-        let (hosts, port) = (nodes[0].write("hosts", ""), nodes[0].ports.address(5).port());
-        execute("mount", &["--bind", hosts.to_str().unwrap(), "/etc/hosts"]);
-        let place = |nodes: &mut [Node], networks: [u8; 3]| {
-            let mut lines = String::new();
-            for (index, (node, network)) in nodes.iter_mut().zip(networks).enumerate() {
-                let (ip, name) = (format!("127.0.{network}.{}", index + 1), format!("{}.acs.test", node.name));
-                lines += &format!("{ip} acs.test\n{ip} {name}\n");
-                node.flags = format!("--cluster-key-file cluster.key --bootstrap-expect 3 --join acs.test:{port}");
-                node.flags += &format!(" --peer-listen {ip}:{port} --peer-advertise {name}:{port}");
-            }
-            fs::write(&hosts, lines).unwrap();
-        };
-        place(&mut nodes, [1, 1, 1]);
-        nodes.iter_mut().for_each(Node::spawn);
-        let cluster = settled(&nodes[0], 3).await.cluster_id;
-        for node in &mut nodes {
-            node.ready().await;
-        }
-        let load = Load::start(&nodes, PAUSE).await;
+        drop_packets("meta l4proto udp drop;");
+        let mut nodes = Cluster::start(3, "").await.nodes;
+        let at = leader(&nodes).await;
+        nodes.swap(0, at);
+        let is_reported = |warning: &String| warning.contains("is UDP open");
+        await_status(&nodes[1], "the missing gossip", |status| status.warnings.iter().any(is_reported)).await;
+        nodes[0].kill().await;
+        await_status(&nodes[1], "new owners", |status| member(status, &nodes[0].name).partitions == 0).await;
 
-        for (networks, moved) in [([2, 1, 1], 0..1), ([3, 3, 3], 0..3)] {
-            load.goes_on().await;
-            place(&mut nodes, networks);
-            nodes[moved.clone()].iter_mut().for_each(Node::spawn);
-            for node in &mut nodes[moved] {
-                node.ready().await;
-            }
-            assert_eq!(settled(&nodes[0], 3).await.cluster_id, cluster);
-            await_status(&nodes[0], "gossip from all", |status| status.warnings.is_empty()).await;
-        }
-        load.verify(&nodes[0]).await;
-        assert_replicas_agree(&nodes[0], 3).await;
+        execute("nft", &["delete table ip cut"]);
+        nodes[0].restart().await;
+        await_gossip(&nodes).await;
+        await_status(&nodes[1], "no warning", |status| status.warnings.is_empty()).await;
     }))
     .await;
+}
+
+#[tokio::test]
+#[ignore = "needs root, unshare, mount, ip and nft"]
+async fn cluster_follows_advertised_names_whose_addresses_change() {
+    in_namespaces(Box::pin(change_addresses(true))).await;
+}
+
+#[tokio::test]
+#[ignore = "needs root, unshare, mount, ip and nft"]
+async fn cluster_finds_itself_by_one_name_when_addresses_change() {
+    in_namespaces(Box::pin(change_addresses(false))).await;
+}
+
+/// As in Kubernetes: one name stands for all the nodes, and each start brings a new address.
+async fn change_addresses(is_advertised: bool) {
+    let mut nodes = Cluster::new(3, "").nodes;
+    let (hosts, port) = (nodes[0].write("hosts", ""), nodes[0].ports.address(5).port());
+    execute("mount", &["--bind", hosts.to_str().unwrap(), "/etc/hosts"]);
+    let place = |nodes: &mut [Node], networks: [u8; 3]| {
+        let mut lines = String::new();
+        for (index, (node, network)) in nodes.iter_mut().zip(networks).enumerate() {
+            let (ip, name) = (format!("127.0.{network}.{}", index + 1), format!("{}.acs.test", node.name));
+            lines += &format!("{ip} acs.test\n{ip} {name}\n");
+            node.flags = format!("--cluster-key-file cluster.key --bootstrap-expect 3 --join acs.test:{port}");
+            node.flags += &format!(" --peer-listen {ip}:{port}");
+            if is_advertised {
+                node.flags += &format!(" --peer-advertise {name}:{port}");
+            }
+        }
+        fs::write(&hosts, lines).unwrap();
+    };
+    place(&mut nodes, [1, 1, 1]);
+    nodes.iter_mut().for_each(Node::spawn);
+    let cluster = settled(&nodes[0], 3).await.cluster_id;
+    for node in &mut nodes {
+        node.ready().await;
+    }
+    let load = Load::start(&nodes, PAUSE).await;
+
+    for (networks, moved) in [([2, 1, 1], 0..1), ([3, 3, 3], 0..3)] {
+        load.goes_on().await;
+        place(&mut nodes, networks);
+        nodes[moved.clone()].iter_mut().for_each(Node::spawn);
+        for node in &mut nodes[moved] {
+            node.ready().await;
+        }
+        assert_eq!(settled(&nodes[0], 3).await.cluster_id, cluster);
+        await_gossip(&nodes).await;
+    }
+    load.verify(&nodes[0]).await;
+    assert_replicas_agree(&nodes[0], 3).await;
 }

@@ -2,7 +2,7 @@
 
 use crate::room_for;
 use acs_sim::{Calling, FleetConfig, Rotation};
-use acsd_chaos_tests::{PROVISIONING_CODE, assert_replicas_agree, settled};
+use acsd_chaos_tests::{PROVISIONING_CODE, assert_replicas_agree, await_status, leader, member, settled};
 use acsd_testbed::{Cluster, register};
 
 #[tokio::test]
@@ -64,4 +64,28 @@ async fn new_session_is_redirected_to_the_owner_if_that_is_asked_for() {
         cluster.acsctl().task(&device.id(), &format!("--set {PROVISIONING_CODE}=found")).await;
     }
     assert_eq!(fleet.progress().last_error, None);
+}
+
+#[tokio::test]
+async fn status_shows_the_load_that_gossip_carries() {
+    let _room = room_for(3).await;
+    let nodes = Cluster::start(3, "").await.nodes;
+    let at = leader(&nodes).await;
+    let (busy, asked) = (&nodes[(at + 1) % 3], &nodes[(at + 2) % 3]);
+    let mut devices = ["first", "second"].map(|serial_number| busy.raw_device(serial_number));
+    for device in &mut devices {
+        device.begin(&["0 BOOTSTRAP"]).await;
+    }
+    await_status(asked, "two open sessions", |status| member(status, &busy.name).sessions == 2).await;
+
+    let screen = asked.acsctl().run("status -o table").await.stdout;
+    let row = |start: &str| {
+        let line = screen.lines().find(|line| line.starts_with(start)).unwrap_or_else(|| panic!("{screen}"));
+        line.split_whitespace().collect::<Vec<_>>()
+    };
+    assert_eq!((row("leader").len(), row("term").len()), (2, 2));
+    assert_eq!(row("NAME")[..7], ["NAME", "ROLE", "STATE", "PARTITIONS", "SESSIONS", "LAG", "VERSION"]);
+    let cells = row(&busy.name);
+    assert_eq!([cells[2], cells[4], cells[6]], ["alive", "2", env!("CARGO_PKG_VERSION")]);
+    assert!(["341", "342"].contains(&cells[3]) && cells[5].parse::<u64>().is_ok(), "{screen}");
 }

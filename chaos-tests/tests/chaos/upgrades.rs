@@ -1,6 +1,6 @@
 //! Rolling restarts: for a new key, and for a new release.
 
-use crate::{PAUSE, assert_fails, assert_gives_up, newcomer, room_for};
+use crate::{PAUSE, QUICK_STOP, assert_fails, assert_gives_up, newcomer, room_for};
 use acsd_chaos_tests::{Load, assert_replicas_agree, await_status, settled};
 use acsd_testbed::{Cluster, Node, register};
 
@@ -20,7 +20,7 @@ async fn roll(nodes: &mut [Node], index: usize, flags: String, load: &Load) {
 #[tokio::test]
 async fn key_is_rotated_without_downtime_and_secrets_stay_readable() {
     let _room = room_for(3).await;
-    let mut nodes = Cluster::start(3, "").await.nodes;
+    let mut nodes = Cluster::start(3, QUICK_STOP).await.nodes;
     let fleet = register(nodes[0].fleet_config()).await;
     let device = fleet.device(0).id();
     nodes[0].acsctl().task(&device, &format!("--set {PASSWORD}=sealed-before")).await;
@@ -56,7 +56,7 @@ async fn key_is_rotated_without_downtime_and_secrets_stay_readable() {
 #[tokio::test]
 async fn new_format_is_used_only_once_every_node_understands_it_and_then_bars_the_old_release() {
     let _room = room_for(3).await;
-    let mut nodes = Cluster::start(3, "").await.nodes;
+    let mut nodes = Cluster::start(3, QUICK_STOP).await.nodes;
     let (load, old_release) = (Load::start(&nodes, PAUSE).await, nodes[0].flags.clone());
     let old = settled(&nodes[0], 3).await.format;
     let new_release = format!("{old_release} --pretend-formats 1-{}", old + 1);

@@ -66,14 +66,23 @@ pub(crate) fn write_admin_token(directory: &Path, keyring: &Keyring) -> Result<(
     files::write_private(directory, TOKEN_FILE, &format!("{}\n", admin_tokens(keyring)[0]))
 }
 
-/// `None` with open access.
-pub(crate) fn device_logins(settings: &Settings, keyring: &Keyring) -> Result<Option<DeviceLogins>> {
-    if settings.devices.open_access {
-        return Ok(None);
+/// The logins in the operator's file, if one is named.
+pub(crate) fn given_logins(settings: &Settings) -> Result<Option<DeviceLogins>> {
+    let read = |file: PathBuf| Ok(DeviceLogins { logins: credentials::read(&file)?, file, is_new: false });
+    settings.devices.cwmp_credentials_file.clone().map(read).transpose()
+}
+
+/// The `given` logins, else those in the data directory, where one is made if there is none. `None` with open access.
+pub(crate) fn device_logins(
+    given: Option<DeviceLogins>,
+    settings: &Settings,
+    keyring: &Keyring,
+) -> Result<Option<DeviceLogins>> {
+    if given.is_some() || settings.devices.open_access {
+        return Ok(given);
     }
-    let given = settings.devices.cwmp_credentials_file.as_ref();
-    let file = given.cloned().unwrap_or_else(|| settings.data_dir().join(LOGINS_FILE));
-    let is_new = given.is_none() && !file.exists();
+    let file = settings.data_dir().join(LOGINS_FILE);
+    let is_new = !file.exists();
     if is_new {
         let password = hex::encode(&keyring.derive("cwmp: first login")[0][..DEVICE_PASSWORD_BYTES]);
         files::write_private(settings.data_dir(), LOGINS_FILE, &format!("{DEVICE_USER}:{password}\n"))?;

@@ -48,10 +48,10 @@ pub(crate) async fn run(settings: &Settings, stop: &CancellationToken) -> Result
 }
 
 impl Running {
-    /// What can be refused at once is checked before the state is loaded, which takes longer.
+    /// What can be refused at once is checked before a key is made or a cluster founded, which cannot be undone.
     pub(crate) async fn start(settings: &Settings, dir: DataDir) -> Result<(Self, Directions)> {
         tracing::info!(version = env!("CARGO_PKG_VERSION"), name = settings.name(), data_dir = ?dir.path(), "starting");
-        let keyring = keys::read_or_make_keyring(settings)?;
+        let given_logins = keys::given_logins(settings)?;
         let api_security = tls::for_api(settings)?;
         let (api_listener, api_address) = net::listen("api", settings.api.api_listen)?;
         let (mut cwmp, mut cwmp_urls, mut own_listeners) = (Vec::new(), Vec::new(), vec![api_address]);
@@ -64,12 +64,14 @@ impl Running {
         }
         let waking = waker_settings(settings, own_listeners)?;
 
+        let keyring = keys::read_or_make_keyring(settings)?;
         let node = Node::<State>::start(dir, settings.cluster_config(keyring.clone())).await?;
         net::log_listening("peer", node.peer_address());
         // Only now is the key known to fit the data.
         let equip = async {
             keys::write_admin_token(settings.data_dir(), &keyring)?;
-            anyhow::Ok((Waker::new(node.clone(), waking).await?, keys::device_logins(settings, &keyring)?))
+            let logins = keys::device_logins(given_logins, settings, &keyring)?;
+            anyhow::Ok((Waker::new(node.clone(), waking).await?, logins))
         };
         let (waker, logins) = match equip.await {
             Ok(equipped) => equipped,

@@ -22,7 +22,9 @@ pub(crate) fn add_routes(router: Router, backend: Backend) -> Router {
             (StatusCode::SERVICE_UNAVAILABLE, "this node is not in touch with a majority of its cluster\n")
         }
     };
-    router.route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness))
+    // tonic's own fallback says 200, which a probe with a wrong path would believe. To gRPC, 404 is UNIMPLEMENTED.
+    let unknown = async || (StatusCode::NOT_FOUND, "this port serves gRPC, /healthz and /readyz\n");
+    router.route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness)).fallback(unknown)
 }
 
 impl Backend {

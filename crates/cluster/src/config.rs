@@ -88,7 +88,8 @@ impl Config {
         }
     }
 
-    pub(crate) fn check(&self) -> Result<(), StartError> {
+    /// Refuses what no node could start with.
+    pub fn check(&self) -> Result<(), StartError> {
         let wrong = |reason: String| Err(StartError::Config(reason));
         let name = &self.name;
         if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(|c: char| c.is_control() || c == ' ') {

@@ -137,7 +137,7 @@ impl<M: Machine> Shared<M> {
             if self.rumours.is_alive(node.id) && offset.unsigned_abs() > crate::clock::TOLERANCE_MILLIS {
                 warnings.push(format!("the clock of {} is off by {} s", node.name, offset / 1000));
             }
-            if leading && node.liveness == Liveness::Alive && node.id != self.id && self.rumours.is_dead(node.id) {
+            if leading && node.liveness == Liveness::Alive && self.rumours.is_silent(node.id) {
                 warnings.push(format!("no gossip from {}; is UDP open on its peer port?", node.name));
             }
         }

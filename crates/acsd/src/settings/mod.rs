@@ -243,7 +243,8 @@ impl Settings {
             api.api_tls != ApiTls::Off || api.api_cert_file.is_none(),
             "api-tls is off, so api-cert-file would be ignored; set only one of them"
         );
-        Ok(())
+        // The real key may not exist yet, and has no part in this check.
+        Ok(self.cluster_config(acsd_cluster::Keyring::new(&[0; 32], None)?).check()?)
     }
 
     pub(crate) fn data_dir(&self) -> &Path {

@@ -161,6 +161,7 @@ impl Gossip {
     fn announce(&mut self) -> Result<(), foca::Error> {
         let members: Vec<_> = self.peers.resolved.borrow().keys().copied().collect();
         for node in members.into_iter().filter(|node| *node != self.peers.id && !self.rumours.is_alive(*node)) {
+            self.rumours.note_call(node);
             self.foca.announce(Identity { node, generation: (0, 0) }, &mut self.effects)?;
         }
         Ok(())

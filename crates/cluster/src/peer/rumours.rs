@@ -10,6 +10,8 @@ use tokio::time::{Instant, sleep};
 
 /// A node that is said to be dead still gets this long to answer, in case it has just come back.
 const BENEFIT_OF_THE_DOUBT: Duration = Duration::from_millis(500);
+/// A node that has just joined or returned gets this long before its silence is reported.
+const ANSWER_WITHIN: Duration = Duration::from_secs(3);
 const CLOCK_SAMPLE_LASTS: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -18,6 +20,8 @@ pub(crate) struct Rumours {
     /// SWIM's verdicts. A node that was never heard of has none.
     alive: watch::Sender<BTreeMap<NodeId, bool>>,
     heard: Mutex<HashMap<NodeId, Heard>>,
+    /// When this node began to call on each member that it does not hear.
+    called: Mutex<HashMap<NodeId, Instant>>,
 }
 
 struct Heard {
@@ -40,6 +44,11 @@ impl Rumours {
         self.verdict(node) == Some(false)
     }
 
+    /// Whether gossip has long been calling on `node` in vain, even if it has never been heard.
+    pub(crate) fn is_silent(&self, node: NodeId) -> bool {
+        self.called.lock().get(&node).is_some_and(|since| since.elapsed() > ANSWER_WITHIN)
+    }
+
     /// Returns once `node` has been declared dead, and has stayed so for a moment.
     pub(crate) async fn dead(&self, node: NodeId) {
         loop {
@@ -60,7 +69,12 @@ impl Rumours {
         self.heard.lock().get(&node).filter(|_| self.is_alive(node)).map(|heard| heard.clock_offset)
     }
 
+    pub(super) fn note_call(&self, node: NodeId) {
+        self.called.lock().entry(node).or_insert_with(Instant::now);
+    }
+
     pub(super) fn set_alive(&self, node: NodeId, alive: bool) {
+        self.called.lock().remove(&node);
         self.alive.send_if_modified(|verdicts| verdicts.insert(node, alive) != Some(alive));
     }
 
