@@ -4,7 +4,7 @@ use crate::reply::Rejection;
 use acsd_cwmp::limits::MAX_BODY_BYTES;
 use acsd_cwmp::{CpeMessage, Envelope};
 use bytes::{Bytes, BytesMut};
-use flate2::read::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
@@ -83,7 +83,7 @@ impl Post {
     }
 
     fn new(headers: &HeaderMap, body: Bytes) -> Self {
-        let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).map(String::from);
+        let content_type = headers.get(CONTENT_TYPE).map(|value| String::from_utf8_lossy(value.as_bytes()).into());
         Self { content_type, body }
     }
 
@@ -119,7 +119,7 @@ async fn collect(
     Ok(whole.freeze())
 }
 
-/// Stops one byte past the limit.
+/// Stops one byte past the limit, and ignores any padding after the stream.
 fn inflate(encoding: &str, body: Bytes) -> Result<Bytes, Rejection> {
     let read = |decoder: &mut dyn Read| {
         let mut plain = Vec::new();
@@ -127,7 +127,7 @@ fn inflate(encoding: &str, body: Bytes) -> Result<Bytes, Rejection> {
     };
     let inflated = match encoding.trim().to_ascii_lowercase().as_str() {
         "" | "identity" => return Ok(body),
-        "gzip" | "x-gzip" => read(&mut MultiGzDecoder::new(&*body)),
+        "gzip" | "x-gzip" => read(&mut GzDecoder::new(&*body)),
         // HTTP means zlib by this word, but devices also take it for the bare stream.
         "deflate" => read(&mut ZlibDecoder::new(&*body)).or_else(|_| read(&mut DeflateDecoder::new(&*body))),
         other => {
@@ -159,6 +159,7 @@ mod tests {
         let (text, level) = (&b"<Envelope/>"[..], Compression::fast());
         let gzip = all(GzEncoder::new(text, level));
         assert_eq!(inflate("GZip", gzip.clone()).unwrap(), text);
+        assert_eq!(inflate("gzip", [&gzip[..], b"\r\n\0"].concat().into()).unwrap(), text);
         assert_eq!(inflate("deflate", all(ZlibEncoder::new(text, level))).unwrap(), text);
         assert_eq!(inflate("deflate", all(DeflateEncoder::new(text, level))).unwrap(), text);
         assert_eq!(inflate("gzip", gzip.slice(..15)).unwrap_err().status(), 400);

@@ -36,7 +36,11 @@ impl Shared {
         let (timeout, at, address) = (self.settings.session_timeout.max(asked), self.node.now(), caller.address);
         let (mut session, action) = Session::open(self.host().clone(), at, address, caller.id.clone(), header, inform);
         let reply = self.carry_out(&caller, &mut session, action).await;
-        let (Reply::Soap(_), Some(admission)) = (&reply, session.admission()) else { return (reply, None) };
+        let Reply::Soap(_) = reply else { return (reply, None) };
+        let Some(admission) = session.admission() else {
+            tracing::warn!(device_id = %caller.id, %address, "Inform refused, as it offers no CWMP version that we speak");
+            return (reply, None);
+        };
         if admission.is_routine {
             self.contacts.push(Contact { device: admission.device, at, address });
         }

@@ -17,7 +17,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-/// This also bounds a request's line and headers.
+/// The bound on a request's line and headers, and on what is read at once.
 const READ_BUFFER_BYTES: usize = 64 << 10;
 /// Closing on unread bytes resets the connection, and the caller would never see why it was refused.
 const LINGER: Duration = Duration::from_secs(2);
@@ -66,9 +66,10 @@ async fn speak_http(shared: &Shared, connection: &Connection, mut stream: impl A
     let mut http = http1::Builder::new();
     // A post is worked through even if its sender hangs up: it may be the only evidence of what the device did.
     http.half_close(true).title_case_headers(true).ignore_invalid_headers(true).max_buf_size(READ_BUFFER_BYTES);
+    http.max_header_size(READ_BUFFER_BYTES);
     let ended = http.serve_connection(TokioIo::new(&mut stream), service).await;
     if let Some(cause) = ended.err().filter(hyper::Error::is_parse) {
-        tracing::warn!(address = %connection.peer, %cause, "request refused, as it is not HTTP");
+        tracing::warn!(address = %connection.peer, %cause, "request refused, as it is not usable HTTP");
         connection.note_unread_body();
     }
     if connection.has_unread_body.load(Relaxed) {
