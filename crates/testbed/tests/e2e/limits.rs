@@ -19,9 +19,12 @@ async fn a_bad_message_is_refused_and_logged_with_its_cause_and_sender() {
     let sized = |headers: &str, body: Vec<u8>| (format!("{headers}Content-Length: {}\r\n", body.len()), body);
     let plain = |body: &str| sized("", body.into());
     let nested = format!("{}{}<Event", "<a>".repeat(MAX_DEPTH), "</a>".repeat(MAX_DEPTH));
-    // A gzip stream may have many members, which makes a bomb cheap to build.
-    let bomb = gzip(&vec![b' '; 1 << 20]).repeat((MAX_BODY_BYTES >> 20) + 1);
+    let bomb = gzip(&vec![b' '; MAX_BODY_BYTES + 1]);
+    let mut crowded = node.raw_device("1");
+    // Each brings its row, so together they are over the limit on names.
+    crowded.inform.parameters = (0..=50_000).map(|row| RawDevice::text(&format!("Device.T.{row}.A"), "")).collect();
     let cases = [
+        (plain(&crowded.inform_xml(&["1 BOOT"])), 413, "names"),
         (plain(&inform[..inform.len() / 2]), 400, "truncated"),
         (plain("<html><body>Hello</body></html>"), 400, "no SOAP Envelope"),
         (plain(&inform.replace("</OUI>", "</UOI>")), 400, "end tag"),
@@ -42,6 +45,20 @@ async fn a_bad_message_is_refused_and_logged_with_its_cause_and_sender() {
     assert_eq!(node.acsctl().count("").await, 0);
     assert_eq!(node.acsctl().json("event list").await["events"], serde_json::json!([]));
     node.raw_device("1").session(&["0 BOOTSTRAP"]).await;
+}
+
+#[tokio::test]
+async fn a_device_is_turned_away_for_its_headers_or_versions_with_a_log_line() {
+    let node = Node::start("--open-access").await;
+    let padding = format!("X-Padding: {}\r\n", "a".repeat(64 << 10));
+    assert_eq!(node.raw_device("1").post_with(&padding, "").await.status, 431);
+    node.logged(&["too large", "127.0.0.1"]).await;
+
+    let mut device = node.raw_device("1");
+    device.header.supported_versions = Some(vec!["2.0".into()]);
+    assert!(device.post(device.inform_xml(&["1 BOOT"])).await.body.contains("8006"));
+    node.logged(&["CWMP version", &device.id()]).await;
+    assert_eq!(node.acsctl().count("").await, 0);
 }
 
 #[tokio::test]

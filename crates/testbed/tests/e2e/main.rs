@@ -2,7 +2,9 @@
 
 #![cfg(test)]
 
+mod adapting;
 mod behaviours;
+mod diagnostics;
 mod limits;
 mod program;
 mod secrets;

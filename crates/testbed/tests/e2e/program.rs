@@ -76,6 +76,8 @@ async fn a_wrong_setting_is_refused_by_name_before_anything_is_made() {
     let cases = [
         ("--sesion-timeout 1m", ("", ""), "", "--session-timeout"),
         ("--session-timeout 60", ("", ""), "", "--session-timeout"),
+        ("--name 'a b'", ("", ""), "", "name"),
+        ("--bootstrap-expect 3", ("", ""), "", "--join"),
         ("", ("ACSD_SESION_TIMEOUT", "1m"), "", "ACSD_SESSION_TIMEOUT"),
         ("", ("ACSD_WEIGHT", "heavy"), "", "ACSD_WEIGHT"),
         ("", ("", ""), "sesion-timeout = '1m'", "sesion-timeout"),
@@ -89,6 +91,28 @@ async fn a_wrong_setting_is_refused_by_name_before_anything_is_made() {
         let outcome = run(command).await;
         assert!(outcome.code == Some(2) && outcome.stderr.contains(named), "{outcome:?}");
         assert!(!node.data_dir().exists());
+    }
+}
+
+#[tokio::test]
+async fn a_first_start_that_fails_leaves_the_directory_free_for_any_cluster() {
+    let mut node = Node::new("alone", "--cwmp-credentials-file missing");
+    let outcome = run(node.command()).await;
+    assert!(outcome.code == Some(1) && outcome.stderr.contains("missing"), "{outcome:?}");
+    assert!(!node.data_dir().join("cluster.key").exists());
+    node.write("other.key", [7; 32]);
+    node.flags = "--cluster-key-file other.key".into();
+    node.restart().await;
+}
+
+#[tokio::test]
+async fn only_the_probes_paths_say_that_all_is_well() {
+    let node = Node::start("").await;
+    for address in [node.cwmp(), node.api()] {
+        for path in ["/healthz", "/readyz", "/ready", "/"] {
+            let reply = Connection::open(address).await.unwrap().get(path).await.unwrap();
+            assert_eq!(reply.status == 200, path.ends_with('z'), "{address}{path}");
+        }
     }
 }
 

@@ -124,6 +124,18 @@ async fn an_empty_post_outside_a_session_is_harmless() {
 }
 
 #[tokio::test]
+async fn a_charset_counts_whatever_else_is_in_its_header() {
+    let node = Node::start("").await;
+    let mut device = node.raw_device("1");
+    device.inform.parameters.push(RawDevice::text("Device.A", "é"));
+    let xml = device.inform_xml(&["1 BOOT"]);
+    let latin1: Vec<u8> = xml.split_once("?>").unwrap().1.chars().map(|c| c as u8).collect();
+    let headers = format!("Content-Type: text/xml; by=é; charset=latin1\r\nContent-Length: {}\r\n", latin1.len());
+    assert_eq!(device.post_with(&headers, latin1).await.status, 200);
+    assert_eq!(node.acsctl().value(&device.id(), "Device.A").await.as_deref(), Some("é"));
+}
+
+#[tokio::test]
 async fn a_body_that_is_held_back_is_asked_for() {
     let node = Node::start("--open-access").await;
     let mut device = node.raw_device("1");
