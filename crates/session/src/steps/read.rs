@@ -9,6 +9,8 @@ use acsd_model::{Assignment, PathFault, path};
 use acsd_state::Reader;
 use std::collections::BTreeSet;
 
+const NO_VALUE: &str = "the device gave no value for it";
+
 impl<R: Reader> Attempt<'_, R> {
     pub(super) async fn get(&mut self, selectors: &[String]) -> Result<(), Halt> {
         let (paths, mut faults) = self.resolve_each(selectors).await?;
@@ -45,12 +47,16 @@ impl<R: Reader> Attempt<'_, R> {
             let tree = &self.findings.tree;
             let is_read = match path::is_object(path) {
                 true if tree.under(path).any(|(_, node)| node.reading.is_some()) => true,
-                true => may_be_empty(path) && !self.is_missing(path).await?,
+                true => may_be_empty(path) && !self.lists_parameters_under(path) && !self.is_missing(path).await?,
                 false => tree.get(path).and_then(Node::value).is_some() || tree.get(&format!("{path}.")).is_some(),
             };
-            faults.extend((!is_read).then(|| finding_at(path, "the device gave no value for it")));
+            faults.extend((!is_read).then(|| finding_at(path, NO_VALUE)));
         }
         Ok(faults)
+    }
+
+    fn lists_parameters_under(&self, object: &str) -> bool {
+        self.findings.tree.under(object).any(|(path, _)| !path::is_object(path))
     }
 
     /// Some devices answer for an object that they lack as for an empty one. The objects above it tell which it is.
@@ -104,6 +110,9 @@ impl<R: Reader> Attempt<'_, R> {
         let (mut faults, walked) = (reader.faults, reader.walks);
         let found = self.findings.tree.under(&path).filter(|(_, node)| node.reading.is_some()).count();
         self.output.parameter_count += found as u32;
+        if faults.is_empty() && found == 0 && self.lists_parameters_under(&object) {
+            faults.push(finding_at(&path, NO_VALUE));
+        }
         let is_blank = faults.is_empty() && found == 0 && (is_root || !has_names);
         if is_blank && (is_root || !path::is_object(&path) || self.is_missing(&path).await?) {
             faults.push(finding_at(&path, "the device listed nothing there"));

@@ -30,6 +30,8 @@ pub(super) struct TreeReader<'a, 'b, R> {
     pub(super) faults: Vec<PathFault>,
     /// Go level by level, and never ask for a subtree.
     pub(super) walks: bool,
+    /// Whether a read has broken off a session, in this step or for this model. Any subtree may do so again.
+    is_fragile: bool,
     /// Whether the earlier attempt that broke off was the device's doing, as far as we can tell.
     pub(super) blames_device: bool,
     batch_size: u16,
@@ -51,8 +53,10 @@ impl<'a, 'b, R: Reader> TreeReader<'a, 'b, R> {
         let lost_to_us = attempt.earlier.as_ref().is_none_or(|claim| claim.at < started_at);
         // A session that broke off at a change says nothing of what the device can bear to read.
         let lost_reads = attempt.lost_attempts().saturating_sub(attempt.change_was_lost().into());
+        let is_fragile = lost_reads > 0 || habits.reads_whole_tree == Some(false);
         Self {
-            walks: lost_reads > 0 || habits.reads_whole_tree == Some(false),
+            walks: is_fragile,
+            is_fragile,
             blames_device: lost_reads > 0 && (attempt.has_restarted || !lost_to_us),
             batch_size: (usual >> lost_reads).max(LEAST_BATCH_FROM_SILENCE.min(usual)),
             attempt,
@@ -74,7 +78,7 @@ impl<'a, 'b, R: Reader> TreeReader<'a, 'b, R> {
         self.enqueue(paths);
         while self.faults.len() < MAX_PATH_FAULTS {
             if let Some(object) = self.objects.pop_front() {
-                if self.walks || self.is_tainted(&object) || self.values(vec![object.clone()]).await?.is_err() {
+                if self.walks || self.is_tainted(&object) || !self.read_subtree(&object).await? {
                     self.descend(&object).await?;
                 }
             } else if self.parameters.is_empty() {
@@ -85,6 +89,22 @@ impl<'a, 'b, R: Reader> TreeReader<'a, 'b, R> {
             }
         }
         Ok(())
+    }
+
+    /// Whether one request did it. Some devices answer for any object as for an empty one, which its names disprove.
+    async fn read_subtree(&mut self, object: &str) -> Result<bool, Halt> {
+        let Ok(count) = self.values(vec![object.into()]).await? else { return Ok(false) };
+        if count > 0 {
+            return Ok(true);
+        }
+        if !self.knows_children(object) {
+            self.names(object, true).await.map(drop)?;
+        }
+        Ok(self.attempt.findings.tree.children(object).is_empty())
+    }
+
+    fn knows_children(&self, object: &str) -> bool {
+        self.listed.contains(object) || self.listed_in_full.as_ref().is_some_and(|above| object.starts_with(above))
     }
 
     fn enqueue(&mut self, paths: impl IntoIterator<Item = String>) {
@@ -165,8 +185,7 @@ impl<'a, 'b, R: Reader> TreeReader<'a, 'b, R> {
 
     /// The device is asked for each object's children once at most.
     async fn children(&mut self, object: &str) -> Result<Result<Vec<String>, Fault>, Halt> {
-        let is_known = self.listed_in_full.as_ref().is_some_and(|above| object.starts_with(above));
-        if !is_known && !self.listed.contains(object) {
+        if !self.knows_children(object) {
             match self.list(object).await? {
                 Ok(Listed::Names) => {}
                 Ok(Listed::Values) => return Ok(Ok(Vec::new())),
@@ -180,6 +199,10 @@ impl<'a, 'b, R: Reader> TreeReader<'a, 'b, R> {
     pub(super) async fn list(&mut self, object: &str) -> Result<Result<Listed, Fault>, Halt> {
         let is_unknown = |fault: &Fault| fault.code == fault_code::INVALID_PARAMETER_NAME && may_be_empty(object);
         match self.names(object, true).await? {
+            Ok(0) if self.is_fragile && self.lists_elsewhere(object).await? => {
+                self.attempt.findings.listings.push((object.into(), Listing::Children));
+                return Ok(Ok(Listed::Names));
+            }
             Ok(0) => {}
             Ok(_) => return Ok(Ok(Listed::Names)),
             Err(fault) => {
@@ -196,6 +219,17 @@ impl<'a, 'b, R: Reader> TreeReader<'a, 'b, R> {
             Ok(_) => {}
         }
         Ok(Ok(Listed::Values))
+    }
+
+    /// Whether the device names `object` among its parent's children, which shows that it does list what it has.
+    async fn lists_elsewhere(&mut self, object: &str) -> Result<bool, Halt> {
+        let parent = (path::parent(object).to_owned(), Listing::Children);
+        let was_asked = self.knows_children(&parent.0) || self.attempt.findings.listings.contains(&parent);
+        if may_be_empty(object) && !was_asked {
+            self.names(&parent.0, true).await.map(drop)?;
+        }
+        let findings = &self.attempt.findings;
+        Ok(findings.listings.contains(&parent) && findings.tree.get(object).is_some())
     }
 
     /// Sends one GetParameterNames, and yields how many names it found below `object`.
