@@ -169,7 +169,7 @@ impl Diagnostic {
         match self.test {
             Test::Ping(_) => {
                 let (received, lost) = (number("SuccessCount")?, number("FailureCount")?);
-                let time = |which: &str| number(&format!("{which}ResponseTime")).filter(|_| received > 0);
+                let time = |which: &str| milliseconds(text(&format!("{which}ResponseTime"))?).filter(|_| received > 0);
                 let times = || Some([time("Minimum")?, time("Average")?, time("Maximum")?]);
                 (received > 0 || lost > 0).then(|| Diagnosis::Echoes { received, lost, times: times() })
             }
@@ -179,6 +179,12 @@ impl Diagnostic {
             Test::Upload(bytes) => transfer(size("TestBytesSent").or(Some(bytes.into()))),
         }
     }
+}
+
+/// The standard has whole numbers, but some devices pass on what `ping` or `traceroute` printed.
+fn milliseconds(text: &str) -> Option<u32> {
+    let time: f64 = text.trim().trim_end_matches("ms").trim_end().parse().ok()?;
+    (0.0..=u32::MAX.into()).contains(&time).then(|| time.round() as u32)
 }
 
 /// Only differences matter, so a time without a zone is as good as any.
@@ -193,7 +199,7 @@ fn route(values: &Tree, table: &str) -> Vec<Hop> {
         // TR-098 puts `Hop` before each name.
         let text = |name: &str| ["", "Hop"].iter().find_map(|stem| values.text(&[row, stem, name].concat()));
         let text = |name| text(name).unwrap_or_default().trim();
-        let times = text("RTTimes").split(',').filter_map(|time| time.trim().parse().ok()).collect();
+        let times = text("RTTimes").split(',').filter_map(milliseconds).collect();
         Hop { host: text("Host").into(), address: text("HostAddress").into(), times }
     };
     rows.into_iter().map(hop).collect()
@@ -218,6 +224,13 @@ mod tests {
         let values = [("SuccessCount", "0"), ("FailureCount", "4"), ("MinimumResponseTime", "65535")];
         assert_eq!(diagnosis(Test::Ping(4), &values), Some(Diagnosis::Echoes { received: 0, lost: 4, times: None }));
         assert_eq!(diagnosis(Test::Ping(4), &[("SuccessCount", "0"), ("FailureCount", "0")]), None);
+    }
+
+    #[test]
+    fn a_round_trip_may_have_a_fraction_or_its_unit() {
+        let values = [("RouteHops.1.HopHost", "a"), ("RouteHops.1.HopRTTimes", "5,4.875, 12.2 ms,*,-1,NaN")];
+        let hop = Hop { host: "a".into(), address: String::new(), times: vec![5, 5, 12] };
+        assert_eq!(diagnosis(Test::Traceroute(1), &values), Some(Diagnosis::Route(vec![hop])));
     }
 
     #[test]
