@@ -151,8 +151,10 @@ impl Tree {
         instances.filter(|(own, _)| *own == table).map(|(_, number)| number).collect()
     }
 
-    /// Whether this device has that part of the model: its host table holds from one to all of the model's rows.
+    /// Whether this device has that part of the model: device 1 has all the rows of its host table, and others from one
+    /// to all.
     fn shows(&self, entry: &Entry) -> bool {
-        entry.host <= 1 + self.number % self.model.hosts().max(1)
+        let hosts = self.model.hosts().max(1);
+        entry.host <= hosts - self.number.wrapping_sub(1) % hosts
     }
 }
