@@ -78,3 +78,25 @@ async fn new_format_is_used_only_once_every_node_understands_it_and_then_bars_th
     load.verify(&nodes[0]).await;
     assert_replicas_agree(&nodes[0], 3).await;
 }
+
+#[tokio::test]
+async fn login_that_acsd_made_works_on_a_node_that_joins_after_the_key_has_changed() {
+    let _room = room_for(2).await;
+    let login_of = async |node: &mut Node| {
+        let _ = std::fs::remove_file(node.home().join("logins"));
+        node.restart().await;
+        std::fs::read_to_string(node.data_dir().join("cwmp.credentials")).unwrap()
+    };
+    let mut first = Node::new("first", "");
+    let (login, new_key) = (login_of(&mut first).await, first.write("new.key", [9; 32]));
+    assert_ne!(login_of(&mut Node::new("unrelated", "")).await, login);
+    for flags in ["--accepted-cluster-key-file data/cluster.key", ""] {
+        first.flags = format!("--cluster-key-file new.key {flags}");
+        first.restart().await;
+    }
+    let mut late = newcomer("late", &first, &new_key);
+    assert_eq!(login_of(&mut late).await, login);
+    let mut device = late.raw_device("faithful");
+    device.login = login.trim().split_once(':').map(|(user, password)| (user.into(), password.into()));
+    device.session(&["0 BOOTSTRAP"]).await;
+}

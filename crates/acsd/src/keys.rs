@@ -1,6 +1,6 @@
-//! The cluster key and what comes of it: the admin token and the first device login.
+//! The cluster key, the admin token and the first device login.
 //!
-//! Both derive from the key, so every node of a cluster has the same ones without being told.
+//! The last two are derived, so every node of a cluster has the same ones without being told.
 
 use crate::credentials::{self, Login};
 use crate::files;
@@ -66,26 +66,20 @@ pub(crate) fn write_admin_token(directory: &Path, keyring: &Keyring) -> Result<(
     files::write_private(directory, TOKEN_FILE, &format!("{}\n", admin_tokens(keyring)[0]))
 }
 
-/// The logins in the operator's file, if one is named.
-pub(crate) fn given_logins(settings: &Settings) -> Result<Option<DeviceLogins>> {
+/// The logins in the operator's file, else any in the data directory. `None` with open access.
+pub(crate) fn read_logins(settings: &Settings) -> Result<Option<DeviceLogins>> {
+    let own = Some(settings.data_dir().join(LOGINS_FILE)).filter(|file| file.exists() && !settings.devices.open_access);
     let read = |file: PathBuf| Ok(DeviceLogins { logins: credentials::read(&file)?, file, is_new: false });
-    settings.devices.cwmp_credentials_file.clone().map(read).transpose()
+    settings.devices.cwmp_credentials_file.clone().or(own).map(read).transpose()
 }
 
-/// The `given` logins, else those in the data directory, where one is made if there is none. `None` with open access.
-pub(crate) fn device_logins(
-    given: Option<DeviceLogins>,
-    settings: &Settings,
-    keyring: &Keyring,
-) -> Result<Option<DeviceLogins>> {
-    if given.is_some() || settings.devices.open_access {
-        return Ok(given);
+/// Makes a login in the data directory, unless access is open. Devices keep it for life, so `secret` must outlast any
+/// change of the cluster key.
+pub(crate) fn make_logins(settings: &Settings, secret: &[u8; 32]) -> Result<Option<DeviceLogins>> {
+    if settings.devices.open_access {
+        return Ok(None);
     }
-    let file = settings.data_dir().join(LOGINS_FILE);
-    let is_new = !file.exists();
-    if is_new {
-        let password = hex::encode(&keyring.derive("cwmp: first login")[0][..DEVICE_PASSWORD_BYTES]);
-        files::write_private(settings.data_dir(), LOGINS_FILE, &format!("{DEVICE_USER}:{password}\n"))?;
-    }
-    Ok(Some(DeviceLogins { logins: credentials::read(&file)?, file, is_new }))
+    let password = hex::encode(&Keyring::new(secret, None)?.derive("cwmp: first login")[0][..DEVICE_PASSWORD_BYTES]);
+    files::write_private(settings.data_dir(), LOGINS_FILE, &format!("{DEVICE_USER}:{password}\n"))?;
+    Ok(read_logins(settings)?.map(|logins| DeviceLogins { is_new: true, ..logins }))
 }

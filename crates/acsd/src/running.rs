@@ -38,20 +38,20 @@ pub(crate) async fn run(settings: &Settings, stop: &CancellationToken) -> Result
     let Some(started) = stop.run_until_cancelled(Box::pin(Running::start(settings, dir))).await else { return Ok(()) };
     let (running, directions) = started?;
     // Once the cluster has formed, so that what it suggests works at once.
-    let greet = async {
+    let greet = async |directions: &Directions| {
         banner::say(format!("\nacsd {} is running as {}.", env!("CARGO_PKG_VERSION"), settings.name()));
         banner::say(directions.summary());
         banner::say(directions.first_steps());
         std::future::pending().await
     };
-    running.serve(stop, greet).await
+    running.serve(settings, directions, stop, greet).await
 }
 
 impl Running {
     /// What can be refused at once is checked before a key is made or a cluster founded, which cannot be undone.
     pub(crate) async fn start(settings: &Settings, dir: DataDir) -> Result<(Self, Directions)> {
         tracing::info!(version = env!("CARGO_PKG_VERSION"), name = settings.name(), data_dir = ?dir.path(), "starting");
-        let given_logins = keys::given_logins(settings)?;
+        let logins = keys::read_logins(settings)?;
         let api_security = tls::for_api(settings)?;
         let (api_listener, api_address) = net::listen("api", settings.api.api_listen)?;
         let (mut cwmp, mut cwmp_urls, mut own_listeners) = (Vec::new(), Vec::new(), vec![api_address]);
@@ -70,11 +70,10 @@ impl Running {
         // Only now is the key known to fit the data.
         let equip = async {
             keys::write_admin_token(settings.data_dir(), &keyring)?;
-            let logins = keys::device_logins(given_logins, settings, &keyring)?;
-            anyhow::Ok((Waker::new(node.clone(), waking).await?, logins))
+            anyhow::Ok(Waker::new(node.clone(), waking).await?)
         };
-        let (waker, logins) = match equip.await {
-            Ok(equipped) => equipped,
+        let waker = match equip.await {
+            Ok(waker) => waker,
             Err(error) => {
                 node.shutdown().await;
                 return Err(error);
@@ -83,7 +82,7 @@ impl Running {
         if let Some(address) = waker.stun_address() {
             net::log_listening("stun", address);
         }
-        let server = Server::new(node.clone(), server_settings(settings, logins.as_ref()));
+        let server = Server::new(node.clone(), server_settings(settings));
         route_calls(&node, server.clone(), waker.clone());
 
         let (mut services, stop_services) = (JoinSet::new(), CancellationToken::new());
@@ -125,13 +124,19 @@ impl Running {
     /// Serves until `stop` is cancelled or something fails, which may be `meanwhile`. Then stops in good order.
     pub(crate) async fn serve(
         mut self,
+        settings: &Settings,
+        mut directions: Directions,
         stop: &CancellationToken,
-        meanwhile: impl Future<Output = Result<Infallible>>,
+        meanwhile: impl AsyncFnOnce(&Directions) -> Result<Infallible>,
     ) -> Result<()> {
         let once_formed = async {
             self.node.formed().await;
+            if directions.logins.is_none() {
+                directions.logins = keys::make_logins(settings, &self.node.data_key())?;
+            }
+            self.server.admit(&access(directions.logins.as_ref()));
             tracing::info!("ready");
-            meanwhile.await
+            meanwhile(&directions).await
         };
         let outcome = tokio::select! {
             () = stop.cancelled() => Ok(()),
@@ -183,13 +188,16 @@ fn route_calls(node: &Node<State>, server: Server, waker: Waker) {
     });
 }
 
-fn server_settings(settings: &Settings, logins: Option<&DeviceLogins>) -> acsd_server::Settings {
-    let devices = &settings.devices;
+fn access(logins: Option<&DeviceLogins>) -> Access {
     if logins.is_none() {
         tracing::warn!("access is open: any caller is let in as any device");
     }
+    logins.map_or(Access::Open, |logins| Access::Logins(logins.logins.clone()))
+}
+
+fn server_settings(settings: &Settings) -> acsd_server::Settings {
+    let devices = &settings.devices;
     acsd_server::Settings {
-        access: logins.map_or(Access::Open, |logins| Access::Logins(logins.logins.clone())),
         scheme: match devices.auth_scheme {
             AuthScheme::Digest => Scheme::Digest,
             AuthScheme::Basic => Scheme::Basic,

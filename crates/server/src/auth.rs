@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use http_auth::ChallengeParser;
 use md5::{Digest, Md5};
 use std::collections::HashMap;
+use std::sync::OnceLock;
 use std::time::Duration;
 use subtle::ConstantTimeEq;
 
@@ -15,10 +16,12 @@ const NONCE_LIFE: Duration = Duration::from_secs(300);
 
 /// An MD5 hash in hexadecimal, as Digest chains them.
 type Hash = [u8; 32];
+/// For each user, the hash of user, realm and each password.
+type Secrets = HashMap<Vec<u8>, Vec<Hash>>;
 
 pub(crate) struct Authenticator {
-    /// For each user, the hash of user, realm and each password. `None` lets anyone in.
-    secrets: Option<HashMap<Vec<u8>, Vec<Hash>>>,
+    /// `None` lets anyone in; until it is set, nobody is.
+    secrets: OnceLock<Option<Secrets>>,
     scheme: Scheme,
     nonces: Signer,
 }
@@ -35,13 +38,23 @@ pub(crate) enum Denial {
 }
 
 impl Authenticator {
-    pub(crate) fn new(access: &Access, scheme: Scheme, nonces: Signer) -> Self {
-        let Access::Logins(logins) = access else { return Self { secrets: None, scheme, nonces } };
-        let mut secrets = HashMap::<_, Vec<_>>::new();
-        for (user, password) in logins {
-            secrets.entry(user.clone().into()).or_default().push(secret_of(user.as_bytes(), password.as_bytes()));
-        }
-        Self { secrets: Some(secrets), scheme, nonces }
+    pub(crate) fn new(scheme: Scheme, nonces: Signer) -> Self {
+        Self { secrets: OnceLock::new(), scheme, nonces }
+    }
+
+    pub(crate) fn admit(&self, access: &Access) {
+        self.secrets.get_or_init(|| {
+            let Access::Logins(logins) = access else { return None };
+            let mut secrets = Secrets::new();
+            for (user, password) in logins {
+                secrets.entry(user.clone().into()).or_default().push(secret_of(user.as_bytes(), password.as_bytes()));
+            }
+            Some(secrets)
+        });
+    }
+
+    pub(crate) fn knows_whom_to_admit(&self) -> bool {
+        self.secrets.get().is_some()
     }
 
     /// The `WWW-Authenticate` that follows `denial`.
@@ -56,7 +69,7 @@ impl Authenticator {
 
     /// Checks the `Authorization` of a POST.
     pub(crate) fn check(&self, authorization: Option<&[u8]>, now: Time) -> Result<(), Denial> {
-        if self.secrets.is_none() {
+        if let Some(None) = self.secrets.get() {
             return Ok(());
         }
         let text = str::from_utf8(authorization.ok_or(Denial::NoLogin)?).map_err(|_| Denial::Malformed)?;
@@ -100,7 +113,7 @@ impl Authenticator {
 
     fn check_user(&self, user: &[u8], fits: impl Fn(&Hash) -> bool) -> Result<(), Denial> {
         let name = || String::from_utf8_lossy(&user[..user.len().min(acsd_cwmp::limits::MAX_IDENTIFIER_BYTES)]).into();
-        match self.secrets.as_ref().and_then(|secrets| secrets.get(user)) {
+        match self.secrets.get().and_then(|secrets| secrets.as_ref()?.get(user)) {
             Some(secrets) if secrets.iter().any(fits) => Ok(()),
             Some(_) => Err(Denial::WrongPassword(name())),
             None => Err(Denial::UnknownUser(name())),
@@ -130,7 +143,10 @@ mod tests {
     fn authenticator(scheme: Scheme) -> Authenticator {
         let logins = [("cpe", "old"), ("cpe", "pa:ss"), ("a\"b", "")];
         let logins = Access::Logins(logins.map(|(user, password)| (user.into(), password.into())).into());
-        Authenticator::new(&logins, scheme, Signer::new(vec![[1; 32]]))
+        let server = Authenticator::new(scheme, Signer::new(vec![[1; 32]]));
+        assert_eq!(server.check(None, NOW), Err(Denial::NoLogin));
+        server.admit(&logins);
+        server
     }
 
     /// The answer of a client that we did not write.

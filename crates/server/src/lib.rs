@@ -70,11 +70,11 @@ impl Reader for Replica {
 }
 
 impl Server {
-    /// The node need not have formed: until it is ready, devices get 503.
+    /// The node need not have formed: until it is ready, and until [`Self::admit`], devices get 503.
     pub fn new(node: Node<State>, settings: Settings) -> Self {
         let signer = |purpose| signer::Signer::new(node.keyring().derive(purpose));
         let shared = Arc::new(Shared {
-            auth: auth::Authenticator::new(&settings.access, settings.scheme, signer("cwmp nonce")),
+            auth: auth::Authenticator::new(settings.scheme, signer("cwmp nonce")),
             tickets: signer("cwmp cookie"),
             table: table::Table::new(settings.capacity),
             contacts: contacts::Contacts::default(),
@@ -90,6 +90,11 @@ impl Server {
         });
         tokio::spawn(driver::keep_house(Arc::downgrade(&shared)));
         Self(shared)
+    }
+
+    /// Says who is let in. Only the first call counts.
+    pub fn admit(&self, access: &Access) {
+        self.0.auth.admit(access);
     }
 
     /// Serves devices, `/healthz` and `/readyz` on `listener` for as long as the future is polled.
@@ -143,14 +148,18 @@ impl Server {
 
 impl Shared {
     fn is_ready(&self) -> bool {
-        self.node.is_ready() && !self.node.is_drained() && !self.is_stopping.load(Relaxed)
+        self.can_serve() && !self.node.is_drained() && !self.is_stopping.load(Relaxed)
+    }
+
+    fn can_serve(&self) -> bool {
+        self.node.is_ready() && self.auth.knows_whom_to_admit()
     }
 
     /// Why no new session can begin now, if none can.
     fn obstacle(&self) -> Option<&'static str> {
         if self.is_closed.load(Relaxed) {
             Some("this node is stopping")
-        } else if !self.node.is_ready() {
+        } else if !self.can_serve() {
             Some("this node is not in touch with a majority of its cluster")
         } else {
             self.table.is_full().then_some(table::FULL)

@@ -6,8 +6,6 @@ use std::time::Duration;
 /// The CWMP service's settings.
 #[derive(Clone)]
 pub struct Settings {
-    /// Who is let in.
-    pub access: Access,
     /// How a caller is challenged. A right login is accepted in either scheme.
     pub scheme: Scheme,
     /// How long a device may stay silent within a session, unless its Inform asks for longer.

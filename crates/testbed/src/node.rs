@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use tempfile::TempDir;
 
-/// The user name that every node lets devices in with, unless its flags say otherwise.
+/// The user name that every node lets devices in with, unless its flags say otherwise or its file `logins` is removed.
 pub const USER: &str = "testbed";
 /// That user's password.
 pub const PASSWORD: &str = "let-the-testbed-in";
@@ -88,7 +88,7 @@ impl Node {
             ("--peer-listen", self.peer().to_string()),
         ];
         let is_given = |flag: &str| self.flags.split([' ', '=']).any(|word| word == flag);
-        if !is_given("--open-access") {
+        if !is_given("--open-access") && self.home().join("logins").exists() {
             defaults.push(("--cwmp-credentials-file", "logins".into()));
         }
         let mut command = command("acsd", &self.flags, self.home());

@@ -33,7 +33,10 @@ struct Member {
 pub(super) async fn run(settings: &Settings, sources: &Sources, nodes: u16, stop: &CancellationToken) -> Result<()> {
     let keyring = keys::read_or_make_keyring(settings)?;
     keys::write_admin_token(settings.data_dir(), &keyring)?;
-    let logins = keys::device_logins(keys::given_logins(settings)?, settings, &keyring)?;
+    let logins = match keys::read_logins(settings)? {
+        None => keys::make_logins(settings, &rand::random())?,
+        found => found,
+    };
     let firsts = [settings.cwmp_listeners()[0].address, settings.api.api_listen, settings.peer_listen()];
     let [cwmp, api, peers] = free_addresses(firsts, nodes).await?;
 

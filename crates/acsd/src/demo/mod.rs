@@ -30,7 +30,9 @@ pub(crate) async fn run(cli: &Cli, sources: &Sources, stop: &CancellationToken) 
         return cluster::run(&settings, &sources, nodes, stop).await;
     }
     let (running, directions) = Box::pin(Running::start(&settings, dir)).await?;
-    running.serve(stop, Box::pin(tour::run(&settings, &directions, ""))).await
+    running
+        .serve(&settings, directions, stop, async |directions| Box::pin(tour::run(&settings, directions, "")).await)
+        .await
 }
 
 fn check_is_private(settings: &Settings) -> Result<()> {
