@@ -1,11 +1,11 @@
 //! `acsctl event`
 
-use crate::client::{Call, Client, MAX_ANSWER};
+use crate::client::{Call, Client, Connection, MAX_ANSWER};
 use crate::failure::Result;
 use crate::output::{Output, Row, date_time};
 use acsd_proto::v1::event::Kind;
 use acsd_proto::v1::event_service_client::EventServiceClient;
-use acsd_proto::v1::{Event, ListEventsRequest};
+use acsd_proto::v1::{Event, HistoryEntry, ListEventsRequest, ListHistoryRequest};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -26,12 +26,34 @@ impl Command {
         let Self::List { device, limit } = self;
         let fetch = async |page_size, page_token| {
             let request = ListEventsRequest { device: device.clone().unwrap_or_default(), page_size, page_token };
-            let ask = async |node| {
-                EventServiceClient::new(node).max_decoding_message_size(MAX_ANSWER).list_events(request.clone()).await
-            };
+            let ask = async |node| service(node).list_events(request.clone()).await;
             client.call(Call::Read, ask).await.map(|page| (page.events, page.next_page_token))
         };
         output.list(limit, fetch).await
+    }
+}
+
+pub(crate) async fn history(device: String, limit: Option<u32>, client: &mut Client, output: &mut Output) -> Result {
+    let fetch = async |page_size, page_token| {
+        let request = ListHistoryRequest { device: device.clone(), page_size, page_token };
+        let page = client.call(Call::Read, async |node| service(node).list_history(request.clone()).await);
+        page.await.map(|page| (page.entries, page.next_page_token))
+    };
+    output.list(limit, fetch).await
+}
+
+fn service(node: Connection) -> EventServiceClient<Connection> {
+    EventServiceClient::new(node).max_decoding_message_size(MAX_ANSWER)
+}
+
+impl Row for HistoryEntry {
+    const KEY: &str = "entries";
+    const HEADINGS: &[&str] = &["TIME", "WHAT"];
+
+    fn cells(&self) -> Vec<String> {
+        let what = self.event.as_ref().map_or("routine session".into(), summary);
+        let how = self.run.as_ref().map(|run| format!(": {}", run.status_message)).unwrap_or_default();
+        vec![date_time(self.time), what + &how]
     }
 }
 

@@ -72,8 +72,12 @@ pub(crate) struct Caution {
 }
 
 impl Caution {
+    pub(crate) fn asks(&self) -> bool {
+        !self.yes && !self.dry_run
+    }
+
     pub(crate) fn confirm(&self, action: &str) -> Result {
-        if self.yes || self.dry_run { Ok(()) } else { terminal::confirm(action) }
+        if self.asks() { terminal::confirm(action) } else { Ok(()) }
     }
 
     /// Says what was done, or that it only would have been.

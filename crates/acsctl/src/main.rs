@@ -1,15 +1,18 @@
 //! The command-line client of acsd. Data goes to stdout and all else to stderr; logic lives in the server.
 
+mod apply;
 mod client;
 mod device;
 mod event;
 mod failure;
+mod group;
 mod input;
 mod leader;
 mod member;
 mod offline;
 mod output;
 mod partition;
+mod queue;
 mod snapshot;
 mod status;
 mod task;
@@ -49,9 +52,18 @@ enum Command {
     /// Find devices, and see or change what is recorded of them
     #[command(subcommand, after_help = "Example:\n  acsctl device list --filter 'tags:vip'")]
     Device(device::Command),
-    /// Have a device do something, and follow it
+    /// Have devices do something, and follow it
     #[command(subcommand, after_help = "Example:\n  acsctl task create --device ID --reboot --wait")]
     Task(task::Command),
+    /// See what runs next, and why the rest waits
+    #[command(subcommand, after_help = "Example:\n  acsctl queue list")]
+    Queue(queue::Command),
+    /// Name sets of devices, for tasks to target
+    #[command(subcommand, after_help = "Example:\n  acsctl group create vips --filter 'tags:vip'")]
+    Group(group::Command),
+    /// Make or replace the groups in a YAML file
+    #[command(after_help = "Example:\n  printf 'kind: Group\\nname: vips\\nmatch: tags:vip\\n' | acsctl apply -f -")]
+    Apply(apply::Command),
     /// See what has happened
     #[command(subcommand, after_help = "Example:\n  acsctl event list --device ID")]
     Event(event::Command),
@@ -88,6 +100,9 @@ async fn run(cli: Cli) -> Result {
         Command::Status => status::run(&mut client()?, output).await,
         Command::Device(command) => command.run(&mut client()?, output).await,
         Command::Task(command) => command.run(&mut client()?, output).await,
+        Command::Queue(command) => command.run(&mut client()?, output).await,
+        Command::Group(command) => command.run(&mut client()?, output).await,
+        Command::Apply(command) => command.run(&mut client()?, output).await,
         Command::Event(command) => command.run(&mut client()?, output).await,
         Command::Member(command) => command.run(client, output).await,
         Command::Leader(command) => command.run(&mut client()?, output).await,

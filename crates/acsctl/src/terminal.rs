@@ -45,6 +45,12 @@ pub(crate) fn byte_progress() -> ProgressBar {
     ProgressBar::no_length().with_style(style.expect("the template is valid")).with_finish(ProgressFinish::AndClear)
 }
 
+/// Shows on a terminal, until it is dropped, how many of a task's runs have ended.
+pub(crate) fn run_progress() -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}").expect("the template is valid");
+    ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
 /// Asks whether to go ahead with `action`, which cannot be undone.
 pub(crate) fn confirm(action: &str) -> Result {
     if !stdin().is_terminal() {

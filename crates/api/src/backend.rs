@@ -3,7 +3,7 @@
 use crate::RefusedLogins;
 use crate::error::{Error, Result};
 use acsd_cluster::{Node, ProposeError};
-use acsd_model::Vault;
+use acsd_model::{Membership, Target, Vault};
 use acsd_search::Search;
 use acsd_state::{Change, Command, Outcome, Reader, Refusal, Row, State, View};
 use futures_util::FutureExt;
@@ -77,7 +77,13 @@ impl Backend {
         self.view(|view| read(view, view.find(id).ok_or_else(|| Error::refused(Refusal::NoDevice, id))?))
     }
 
-    /// Commits a change to `subject`, a device or task.
+    /// Whom `target` means now.
+    pub(crate) fn membership(&self, target: &Target) -> Result<Membership> {
+        let missing = if matches!(target, Target::Device(_)) { Refusal::NoDevice } else { Refusal::NoGroup };
+        self.view(|view| view.membership(target))?.ok_or_else(|| Error::refused(missing, target.name()))
+    }
+
+    /// Commits a change to `subject`, a device, task or group.
     pub(crate) async fn change(&self, request_id: RequestId, subject: &str, change: Change) -> Result<Outcome> {
         match self.node.propose(Command::Request { id: request_id.0, change }).await? {
             Outcome::Refused(refusal) => Err(Error::refused(refusal, subject)),

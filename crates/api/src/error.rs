@@ -18,7 +18,10 @@ pub(crate) enum Error {
     NoToken,
     #[error("no such service; leave the name empty for the whole node")]
     NoService,
-    /// With the id of the device or task that it concerns.
+    /// The request is well formed, but does not suit the state.
+    #[error("{0}")]
+    Unsuitable(String),
+    /// With the id of the device, task or group that it concerns.
     #[error("{}", explain(*.0, .1))]
     Refused(Refusal, String),
     #[error(transparent)]
@@ -46,10 +49,13 @@ impl Error {
         match self {
             Self::Invalid { .. } | Self::Refused(Refusal::RequestIdReused, _) => Code::InvalidArgument,
             Self::NoToken => Code::Unauthenticated,
-            Self::NoService | Self::Refused(Refusal::NoDevice | Refusal::NoTask, _) => Code::NotFound,
-            Self::Refused(Refusal::WrongState(_) | Refusal::TooManyTags, _) => Code::FailedPrecondition,
-            Self::Refused(Refusal::TooManyTasks, _) => Code::ResourceExhausted,
+            Self::NoService | Self::Refused(Refusal::NoDevice | Refusal::NoTask | Refusal::NoGroup, _) => {
+                Code::NotFound
+            }
+            Self::Refused(Refusal::GroupExists, _) => Code::AlreadyExists,
+            Self::Refused(Refusal::TooManyTasks | Refusal::TooManyCampaigns, _) => Code::ResourceExhausted,
             Self::Refused(Refusal::Stale | Refusal::Fenced, _) => Code::Aborted,
+            Self::Refused(..) | Self::Unsuitable(_) => Code::FailedPrecondition,
             Self::Operator(OperatorError::NoSuchNode { .. }) => Code::NotFound,
             Self::Operator(OperatorError::Refused(_)) => Code::FailedPrecondition,
             Self::Operator(OperatorError::Unfinished(_)) => Code::Aborted,
@@ -68,6 +74,7 @@ fn explain(refusal: Refusal, subject: &str) -> String {
             format!("no device has the id {subject:?}; the device list has the ids of those that have called")
         }
         Refusal::NoTask => format!("no task has the id {subject:?}; finished tasks are dropped after a while"),
+        Refusal::NoGroup => format!("no group has the name {subject:?}; the group list has their names"),
         Refusal::WrongState(state) => {
             format!(
                 "task {subject} is {}, so that cannot be done",

@@ -4,6 +4,7 @@
 use crate::backend::Backend;
 use crate::error::{Error, Result};
 use acsd_filter::Filter;
+use acsd_model::{DeviceSet, Membership};
 use acsd_search::{Query, explain_missing};
 use acsd_state::{Reader, Row};
 use futures_util::future::try_join_all;
@@ -58,6 +59,16 @@ impl Backend {
             Ok(found)
         })
         .await
+    }
+
+    /// The devices that `membership` means now.
+    pub(crate) async fn members(&self, membership: Membership) -> Result<DeviceSet> {
+        match membership {
+            Membership::Fixed(devices) => Ok(devices),
+            Membership::Dynamic(filter) => {
+                Ok(self.find(parse(&filter)?, 0, usize::MAX, |row| row.number.0).await?.into_iter().collect())
+            }
+        }
     }
 
     /// A warning for each of the filter's paths for which no device has a value.

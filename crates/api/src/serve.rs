@@ -6,6 +6,7 @@ use crate::{Api, health};
 use acsd_proto::v1::cluster_service_server::ClusterServiceServer;
 use acsd_proto::v1::device_service_server::DeviceServiceServer;
 use acsd_proto::v1::event_service_server::EventServiceServer;
+use acsd_proto::v1::group_service_server::GroupServiceServer;
 use acsd_proto::v1::task_service_server::TaskServiceServer;
 use futures_util::{Stream, StreamExt, future, stream};
 use std::sync::Arc;
@@ -74,6 +75,7 @@ fn routes(backend: &Backend, tokens: Tokens) -> Result<Routes, ServeError> {
     Ok(Routes::new(ClusterServiceServer::with_interceptor(backend.clone(), tokens.clone()))
         .add_service(DeviceServiceServer::with_interceptor(backend.clone(), tokens.clone()))
         .add_service(TaskServiceServer::with_interceptor(backend.clone(), tokens.clone()))
+        .add_service(GroupServiceServer::with_interceptor(backend.clone(), tokens.clone()))
         .add_service(EventServiceServer::with_interceptor(backend.clone(), tokens))
         .add_service(HealthServer::new(backend.clone()))
         .add_service(reflection().build_v1()?)

@@ -75,7 +75,14 @@ impl Filter {
 
     /// The verdict, if the subject's fields settle it whatever its parameters are. Asks for no parameter.
     pub fn matches_by_fields(&self, subject: &impl Subject, now: u64) -> Option<bool> {
-        self.root.holds_by_fields(subject, now)
+        self.root.verdict(subject, now, |condition| matches!(condition, Condition::Parameter(..)))
+    }
+
+    /// Whether a subject that matched, and has just called, still does. That call itself does not count against it,
+    /// or no device that was chosen for its silence would ever have its turn.
+    pub fn still_matches(&self, subject: &impl Subject, now: u64) -> bool {
+        let is_about_the_call = |condition: &Condition| matches!(condition, Condition::Time(TimeField::LastContact, _));
+        self.root.verdict(subject, now, is_about_the_call) != Some(false)
     }
 }
 
@@ -97,17 +104,18 @@ impl Expression {
         }
     }
 
-    fn holds_by_fields(&self, subject: &impl Subject, now: u64) -> Option<bool> {
+    /// The verdict, if it does not depend on the conditions that are left open.
+    fn verdict(&self, subject: &impl Subject, now: u64, is_open: impl Fn(&Condition) -> bool + Copy) -> Option<bool> {
         let (parts, decisive) = match self {
             Self::All(parts) => (parts, false),
             Self::Any(parts) => (parts, true),
-            Self::Not(inner) => return inner.holds_by_fields(subject, now).map(|holds| !holds),
-            Self::Condition(Condition::Parameter(..)) => return None,
+            Self::Not(inner) => return inner.verdict(subject, now, is_open).map(|holds| !holds),
+            Self::Condition(condition) if is_open(condition) => return None,
             Self::Condition(condition) => return Some(condition.holds(subject, now)),
         };
         let mut verdict = Some(!decisive);
         for part in parts {
-            match part.holds_by_fields(subject, now) {
+            match part.verdict(subject, now, is_open) {
                 Some(holds) if holds == decisive => return Some(decisive),
                 Some(_) => {}
                 None => verdict = None,

@@ -97,6 +97,16 @@ pub struct Activity {
     pub tree_revision: u32,
     /// [`crate::tree::inform_digest`] of the stored values that its latest Inform carried.
     pub inform_digest: u64,
+    /// Its latest Informs that raised no event, the newest first, in seconds since the epoch; 0 where there is none.
+    pub routine_contacts: [u32; 4],
+}
+
+impl Activity {
+    /// Remembers an Inform that raises no event.
+    pub fn note_routine_contact(&mut self, at: Time) {
+        self.routine_contacts.rotate_right(1);
+        self.routine_contacts[0] = at.seconds().try_into().unwrap_or(u32::MAX);
+    }
 }
 
 /// The login that a device asks of connection requests, as far as we know it. Devices do not reveal the password, so

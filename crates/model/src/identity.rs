@@ -24,6 +24,11 @@ impl DeviceId {
         Self(id.into())
     }
 
+    /// Stands for all the devices of a task, when its secrets are sealed. No device has this id.
+    pub fn any() -> Self {
+        Self("*".into())
+    }
+
     /// The id as text, which is plain ASCII.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -5,6 +5,7 @@
 mod device;
 mod diagnostic;
 mod event;
+mod group;
 mod habits;
 mod identity;
 mod mac;
@@ -25,6 +26,7 @@ pub use acsd_machine::{PARTITIONS, Time};
 pub use device::{Activity, DataModel, Device, DeviceNumber, Model, WakeLogin};
 pub use diagnostic::{Diagnosis, Diagnostic, Hop, Test};
 pub use event::{Event, EventKind, EventNumber, InformCode, SoftwareChange};
+pub use group::{DeviceSet, Group, Membership};
 pub use habits::{BadPath, Habits};
 pub use identity::DeviceId;
 pub use mac::{Mac, MacError, MacSource};
@@ -34,6 +36,9 @@ pub use run::{Attributes, Claim, Failure, PathFault, Run, RunState, StepOutput, 
 pub use secret::{Vault, is_secret};
 pub use step::{Assignment, AttributeEdit, Step};
 pub use step_check::{StepError, normalise_steps, one_write};
-pub use task::{Task, TaskId, default_lifetime};
+pub use task::{
+    Calendar, CalendarError, Campaign, Counts, Course, Hold, Job, Limits, Obstacle, Order, Origin, Rate, Retry, Size,
+    Target, Task, TaskId,
+};
 pub use value::{Value, ValueType, parse_bool};
 pub use weight::{WakeNeed, Weight};

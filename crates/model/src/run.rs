@@ -25,11 +25,15 @@ pub struct Run {
     pub started_at: Option<Time>,
     /// Set once the state is final.
     pub finished_at: Option<Time>,
-    /// Why it ended, if no step's failure says so.
+    /// Its latest claim or result, or when it was last found stuck.
+    pub moved_at: Time,
+    /// How often it has been found stuck since it last moved.
+    pub stalls: u8,
+    /// Why it is stuck or has ended, if no step's failure says so.
     pub reason: Option<String>,
 }
 
-/// Where a run stands.
+/// Where a run or a task stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum RunState {
     /// Nothing has been sent yet.
@@ -37,7 +41,7 @@ pub enum RunState {
     Queued,
     /// It has begun.
     Running,
-    /// It came from a backup, and waits for an operator to release or cancel it.
+    /// It may not be wanted any more, and waits for an operator: see [`crate::Hold`].
     Held,
     /// The device did all of it.
     Succeeded,
@@ -49,12 +53,18 @@ pub enum RunState {
     Expired,
     /// An operator cancelled it, or deleted its device.
     Cancelled,
+    /// By its turn the device no longer matched the filter.
+    Skipped,
+    /// Its time has not come.
+    Scheduled,
+    /// An operator or the stop rule has paused it.
+    Paused,
 }
 
 impl RunState {
     /// Whether nothing more will be sent.
     pub fn is_finished(self) -> bool {
-        !matches!(self, Self::Queued | Self::Running | Self::Held)
+        !matches!(self, Self::Queued | Self::Running | Self::Held | Self::Scheduled | Self::Paused)
     }
 }
 

@@ -58,12 +58,14 @@ impl Vault {
         Value::Sealed(sealed.expect("two headers are within AES-SIV's limit"))
     }
 
-    /// The text of a value. `None` if it was sealed for another device, path or cluster.
+    /// The text of a value. `None` if it was sealed for another device, path or cluster. What was sealed for
+    /// [`DeviceId::any`] opens for every device.
     pub fn reveal(&self, device: &DeviceId, path: &str, value: &Value) -> Option<String> {
         match value {
             Value::Text(text) => Some(text.clone()),
             Value::Sealed(sealed) => {
-                String::from_utf8(self.cipher().decrypt([device.as_str(), path], sealed).ok()?).ok()
+                let open = |device: &DeviceId| self.cipher().decrypt([device.as_str(), path], sealed).ok();
+                String::from_utf8(open(device).or_else(|| open(&DeviceId::any()))?).ok()
             }
         }
     }
@@ -113,5 +115,13 @@ mod tests {
         assert_eq!(vault.reveal(&device, "B.Password", &sealed), None);
         assert_eq!(vault.reveal(&DeviceId::new("00AA11", "", "2"), "A.Password", &sealed), None);
         assert_eq!(Vault::new([8; 32]).reveal(&device, "A.Password", &sealed), None);
+    }
+
+    #[test]
+    fn a_secret_for_many_devices_opens_for_each_at_its_own_path() {
+        let (vault, device) = (Vault::new([7; 32]), DeviceId::new("00AA11", "", "1"));
+        let sealed = vault.protect(&DeviceId::any(), "A.Password", "hunter2".into());
+        assert_eq!(vault.reveal(&device, "A.Password", &sealed).as_deref(), Some("hunter2"));
+        assert_eq!((sealed.text(), vault.reveal(&device, "B.Password", &sealed)), (None, None));
     }
 }

@@ -3,13 +3,13 @@
 use crate::{TaskId, Time};
 use serde::{Deserialize, Serialize};
 
-/// How much a task matters, from 1 to 100. The heaviest goes first, then the oldest.
+/// How much a task matters, from 1 to 100 for an operator's. The heaviest goes first, then the oldest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Weight(pub u8);
 
 impl Weight {
-    /// The system's own tasks.
-    pub const MAINTENANCE: Self = Self(10);
+    /// The system's own tasks, which every operator's task outranks.
+    pub const MAINTENANCE: Self = Self(0);
     /// An operator's task on many devices.
     pub const CAMPAIGN: Self = Self(50);
     /// An operator's task on one device.

@@ -36,6 +36,13 @@ impl Query {
     }
 }
 
+/// Whether a device that was chosen by `filter`, and is now in a session, still matches it.
+pub fn still_matches(view: View<'_>, row: Row<'_>, filter: &Filter, now: Time) -> Result<bool, StorageError> {
+    let read = |path: &String| Column::default().refreshed(view, &Wildcard::new(path), &[row]).map(Arc::new);
+    let columns = filter.paths().iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    Ok(filter.still_matches(&Candidate { row, columns: &columns }, now.0))
+}
+
 /// The cache of columns that a node's searches share.
 pub struct Search {
     columns: Cache<ColumnKey, Arc<Column>, BySize>,

@@ -75,7 +75,7 @@ impl<R: Reader> Conversation<R> {
         Err(Ending::Breach(format!("it made more than {MAX_DEVICE_REQUESTS} requests in one session")))
     }
 
-    /// Works through the device's tasks, oldest first.
+    /// Works through the device's tasks, in their order.
     async fn our_turn(&mut self) -> Result<(), Ending> {
         // The device was woken for a task that this node may not have heard of yet.
         if self.informed.was_woken && self.next_task(&[]).is_none() {
@@ -95,7 +95,12 @@ impl<R: Reader> Conversation<R> {
 
     fn next_task(&self, passed_over: &[TaskId]) -> Option<TaskId> {
         let Informed { device, last_task, .. } = self.informed;
-        self.host.state.view(|view| view.work_for(device, last_task).find(|task| !passed_over.contains(task)))
+        let now = self.link.now();
+        self.host
+            .state
+            .view(|view| view.work_for(device, last_task, now))
+            .into_iter()
+            .find(|task| !passed_over.contains(task))
     }
 
     /// Sends a request, and yields the device's answer to that very request.

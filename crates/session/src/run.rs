@@ -2,16 +2,16 @@
 
 use crate::Ending;
 use crate::conversation::{Answer, Conversation};
+use crate::inform::Informed;
 use crate::learning::{MAX_TREE_BYTES, MAX_TRIES, Stored};
 use crate::steps::Names;
 use acsd_cwmp::AcsRequest;
+use acsd_filter::Filter;
 use acsd_machine::{StorageError, Time};
 use acsd_model::tree::{Findings, MAX_NODES};
-use acsd_model::{Claim, Failure, Habits, Memo, RunState, StepOutput, Task, TaskId};
+use acsd_model::{Claim, Failure, Habits, Job, Memo, StepOutput, TaskId};
 use acsd_state::{ClaimStep, Command, Learnt, Outcome, Progress, Reader, Refusal, ReportStep};
 
-/// A step that this many sessions have broken off is set aside: it may be what crashes the device.
-const MAX_ATTEMPTS: u8 = 4;
 /// Walking the largest real trees takes about 1,500.
 const MAX_RPCS: u32 = 3000;
 
@@ -67,6 +67,8 @@ pub(crate) struct Attempt<'a, R> {
     pub(crate) output: StepOutput,
     task: TaskId,
     revision: u32,
+    /// A step that this many sessions have broken off is set aside: it may be what crashes the device.
+    max_attempts: u8,
     is_claimed: bool,
     /// Whether a change has been sent, in this attempt or an earlier one, and not answered.
     pub(crate) may_have_changed: bool,
@@ -76,13 +78,20 @@ pub(crate) struct Attempt<'a, R> {
 
 impl<R: Reader> Conversation<R> {
     pub(crate) async fn run_step(&mut self, task: TaskId) -> Result<Verdict, Ending> {
-        let (Some(task), Some((stored, last_boot))) = (self.host.state.view(|view| view.task(task))?, self.stored()?)
+        let device = self.informed.device;
+        let (Some(job), Some((stored, last_boot))) =
+            (self.host.state.view(|view| view.job(task, device))?, self.stored()?)
         else {
             return Ok(Verdict::NotRunnable);
         };
-        let is_open = matches!(task.run.state, RunState::Queued | RunState::Running);
-        let Some(step) = task.current_step().filter(|_| is_open) else { return Ok(Verdict::NotRunnable) };
-        let mut attempt = Attempt::new(self, &task, stored, last_boot);
+        let Some(step) = job.current_step().filter(|_| !job.run.state.is_finished()) else {
+            return Ok(Verdict::NotRunnable);
+        };
+        if self.has_left_target(task)? {
+            self.link.commit(Command::SkipRun(task, device)).await?;
+            return Ok(Verdict::NotRunnable);
+        }
+        let mut attempt = Attempt::new(self, &job, stored, last_boot);
         let failure = match attempt.perform(step).await {
             Ok(Done::Now) => None,
             Err(Halt::Failed(failure)) => Some(failure),
@@ -104,6 +113,17 @@ impl<R: Reader> Conversation<R> {
         Ok(if must_end { Verdict::EndSession } else { verdict })
     }
 
+    /// Whether the device has yet to begin a task, and no longer matches the filter that chose it.
+    fn has_left_target(&self, task: TaskId) -> Result<bool, StorageError> {
+        let (device, now) = (self.informed.device, self.link.now());
+        self.host.state.view(|view| {
+            let (Some(filter), Some(row)) = (view.entry_filter(task, device), view.row(device)) else {
+                return Ok(false);
+            };
+            Filter::parse(filter).map_or(Ok(true), |filter| Ok(!acsd_search::still_matches(view, row, &filter, now)?))
+        })
+    }
+
     /// `None` if the device has been deleted.
     fn stored(&self) -> Result<Option<(Stored, Option<Time>)>, StorageError> {
         self.host.state.view(|view| {
@@ -114,24 +134,25 @@ impl<R: Reader> Conversation<R> {
 }
 
 impl<'a, R: Reader> Attempt<'a, R> {
-    fn new(session: &'a mut Conversation<R>, task: &Task, stored: Stored, last_boot: Option<Time>) -> Self {
-        let earlier = task.run.claim.clone();
+    fn new(session: &'a mut Conversation<R>, job: &Job, stored: Stored, last_boot: Option<Time>) -> Self {
+        let earlier = job.run.claim.clone();
         let earlier_key = earlier.as_ref().and_then(|claim| claim.key.clone());
         Self {
-            key: earlier_key.unwrap_or_else(|| task.step_key(session.host.cluster_id)),
+            key: earlier_key.unwrap_or_else(|| job.step_key(session.host.cluster_id)),
             session,
             stored,
             has_restarted: earlier.as_ref().is_some_and(|claim| last_boot > Some(claim.first_at)),
             earlier,
-            names: Names::new(&task.steps, &task.run.results, last_boot),
+            names: Names::new(&job.order.steps, &job.run.results, last_boot),
             findings: Findings::default(),
             lessons: Habits::default(),
             output: StepOutput::default(),
-            task: task.id,
-            revision: task.run.revision,
+            task: job.task,
+            revision: job.run.revision,
+            max_attempts: job.order.retry.attempts,
             is_claimed: false,
-            may_have_changed: task.awaits_outcome(),
-            has_key: task.awaits_outcome(),
+            may_have_changed: job.awaits_outcome(),
+            has_key: job.awaits_outcome(),
         }
     }
 
@@ -184,11 +205,13 @@ impl<'a, R: Reader> Attempt<'a, R> {
     }
 
     pub(crate) async fn claim(&mut self, key: Option<String>, memo: Option<Memo>) -> Result<(), Halt> {
-        if self.lost_attempts() >= MAX_ATTEMPTS {
-            return Err(self.give_up(format!("set aside, as the device broke off {MAX_ATTEMPTS} sessions during it")));
+        if self.lost_attempts() >= self.max_attempts {
+            let lost = self.lost_attempts();
+            return Err(self.give_up(format!("set aside, as the device broke off {lost} sessions during it")));
         }
-        let (epoch, attempts) = (self.session.informed.epoch, self.lost_attempts() + 1);
-        let claim = ClaimStep { task: self.task, revision: self.revision, epoch, attempts, key, memo };
+        let (Informed { device, epoch, .. }, attempts) = (&self.session.informed, self.lost_attempts() + 1);
+        let claim =
+            ClaimStep { task: self.task, device: *device, revision: self.revision, epoch: *epoch, attempts, key, memo };
         if let Outcome::Refused(refusal) = self.session.link.commit(Command::ClaimStep(claim)).await? {
             return Err(Halt::Refused(refusal));
         }
@@ -210,7 +233,8 @@ impl<'a, R: Reader> Attempt<'a, R> {
                 Err(ending) => return Err(ending),
             };
             let (task, revision, key) = (self.task, self.revision, self.has_key.then(|| self.key.clone()));
-            let report = ReportStep { task, revision, key, progress: progress.clone(), learnt };
+            let device = self.session.informed.device;
+            let report = ReportStep { task, device, revision, key, progress: progress.clone(), learnt };
             match self.session.link.commit(Command::ReportStep(Box::new(report))).await? {
                 Outcome::Refused(Refusal::Stale) => {}
                 Outcome::Refused(_) => return Ok(Verdict::NotRunnable),

@@ -4,12 +4,12 @@
 
 use acsd_model::tree::ShapeId;
 use acsd_model::{
-    DeviceId, DeviceNumber, EventKind, EventNumber, Failure, Habits, InformCode, Mac, MacSource, Model, RunState, Step,
-    StepOutput, TaskId, Time, Wake, WakeLogin,
+    DeviceId, DeviceNumber, DeviceSet, EventKind, EventNumber, Failure, Group, Habits, InformCode, Mac, MacSource,
+    Model, Order, RunState, StepOutput, TaskId, Time, Wake, WakeLogin,
 };
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use std::{net::IpAddr, time::Duration};
+use std::{net::IpAddr, ops::Range};
 
 /// A change to the replicated state.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,8 +33,19 @@ pub enum Command {
     ReportStep(Box<ReportStep>),
     /// What came of connection requests, for the operators of those devices' tasks.
     NoteWakes(Vec<(DeviceNumber, Wake)>),
-    /// Ends those of these tasks whose deadline has passed.
-    ExpireTasks(Vec<TaskId>),
+    /// A session has found that its device no longer matches the task's filter.
+    SkipRun(TaskId, DeviceNumber),
+    /// Ends, or marks as stuck, those of these runs whose deadline has passed.
+    ReapRuns(Vec<(TaskId, DeviceNumber)>),
+    /// The leader's decision on a task.
+    Conduct {
+        /// The task.
+        task: TaskId,
+        /// Its revision when the leader decided.
+        revision: u32,
+        /// The decision.
+        decision: Move,
+    },
     /// Drops what has been kept long enough.
     Prune(Prune),
     /// The state now belongs to a new cluster: holds unfinished tasks, which may have run since the backup.
@@ -48,18 +59,27 @@ pub enum Command {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
     /// Queues a task. Yields [`Outcome::Task`].
-    CreateTask {
-        /// The device's id.
-        device: String,
-        /// From [`acsd_model::normalise_steps`].
-        steps: Vec<Step>,
-        /// How long it may wait.
-        lifetime: Duration,
+    CreateTask(Box<Order>),
+    /// Steers a task. Yields [`Outcome::Task`].
+    ControlTask(TaskId, Control),
+    /// Makes a group.
+    PutGroup {
+        /// The group.
+        group: Group,
+        /// Whether it may take the place of one that has its name.
+        replaces: bool,
     },
-    /// Ends a task. Yields [`Outcome::Task`].
-    CancelTask(TaskId),
-    /// Lets a held task run. Yields [`Outcome::Task`].
-    ReleaseTask(TaskId),
+    /// Changes who is in a fixed group.
+    EditGroup {
+        /// The group.
+        name: String,
+        /// Devices to add.
+        add: DeviceSet,
+        /// Devices to remove.
+        remove: DeviceSet,
+    },
+    /// Forgets a group, by its name.
+    DeleteGroup(String),
     /// Changes a device's record.
     UpdateDevice {
         /// The device's id.
@@ -75,6 +95,67 @@ pub enum Change {
     },
     /// Forgets a device, by its id, and cancels its tasks. Its events stay.
     DeleteDevice(String),
+}
+
+impl From<Order> for Change {
+    fn from(order: Order) -> Self {
+        Self::CreateTask(Box::new(order))
+    }
+}
+
+/// What an operator can do to an unfinished task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Control {
+    /// Ends it.
+    Cancel,
+    /// Lets no more runs begin.
+    Pause,
+    /// Undoes a pause, or a stop by the stop rule.
+    Resume,
+    /// Lets it go on after a restore.
+    Release,
+    /// Gives it another time; `None` is now.
+    Reschedule(Option<Time>),
+}
+
+/// What the leader can decide about a task.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Move {
+    /// It has fallen due.
+    Start {
+        /// Its devices, unless it is for one or has chosen them before.
+        members: Option<DeviceSet>,
+        /// The filter that chose them.
+        filter: Option<String>,
+        /// Its first window.
+        window: Option<Range<Time>>,
+    },
+    /// It fell due too long ago.
+    HoldLate,
+    /// Its window has closed, and this is the next.
+    Window(Range<Time>),
+    /// A recurring task moves on.
+    Recur {
+        /// Whether to make a task now.
+        occurs: bool,
+        /// Its next time, if it has any.
+        next: Option<Time>,
+    },
+    /// Its wave has passed.
+    NextWave,
+    /// Its next members are to be woken.
+    Offer {
+        /// How many.
+        count: u32,
+        /// Whether to begin again with the first.
+        rewinds: bool,
+        /// When its rate will have caught up with them, in microseconds.
+        rate_clock: u64,
+    },
+    /// Its time is up.
+    Expire,
+    /// It has ended, so a batch of its unfinished runs is given up.
+    Close,
 }
 
 /// An Inform, ready to apply.
@@ -156,6 +237,8 @@ pub struct Contact {
 pub struct ClaimStep {
     /// The task.
     pub task: TaskId,
+    /// The device.
+    pub device: DeviceNumber,
     /// The run's revision as the session last saw it. A granted claim raises it by one.
     pub revision: u32,
     /// The epoch in which the session began.
@@ -173,6 +256,8 @@ pub struct ClaimStep {
 pub struct ReportStep {
     /// The task.
     pub task: TaskId,
+    /// The device.
+    pub device: DeviceNumber,
     /// The run's revision as the session last saw it.
     pub revision: u32,
     /// The key of the RPC that the device answered. That is evidence, and counts even from a superseded session.
@@ -255,6 +340,30 @@ pub enum Refusal {
     /// The request id was used for another change.
     #[error("the request id was used for a different request; use a new id for each")]
     RequestIdReused,
+    /// There is no such group.
+    #[error("no such group")]
+    NoGroup,
+    /// The name is taken.
+    #[error("a group of that name exists; delete it, or replace it with `acsctl apply`")]
+    GroupExists,
+    /// The group is a filter.
+    #[error("a dynamic group has no list of devices; change its filter")]
+    DynamicGroup,
+    /// This task will need the group.
+    #[error("task {0} will need the group when it falls due; cancel that task first")]
+    GroupInUse(TaskId),
+    /// The cluster has too many unfinished tasks that recur or are for many devices.
+    #[error("{} unfinished tasks recur or are for many devices; cancel some", crate::MAX_STANDING_TASKS)]
+    TooManyCampaigns,
+    /// The task is held because of its time.
+    #[error("the task is held because its time is past; reschedule it")]
+    NeedsTime,
+    /// The task was cancelled or has expired.
+    #[error("the task has ended, and only waits for the outcome of runs that had begun")]
+    Ending,
+    /// The task's time or limits do not let the run go on now.
+    #[error("the task does not let the run go on now")]
+    NotAdmitted,
 }
 
 /// A hint that something has changed.

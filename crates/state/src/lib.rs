@@ -7,22 +7,28 @@ mod apply;
 mod command;
 mod event_log;
 mod fleet;
+mod groups;
+mod line;
 mod queue;
 mod records;
 mod retention;
 mod shapes;
+mod stage;
 #[cfg(test)]
 mod tests;
 mod view;
+mod work;
 
 use acsd_machine::{Context, Machine, MemoryRecords, Records, RecordsMut, StorageError, Time};
 use acsd_model::EventNumber;
-pub use apply::{MAX_OPEN_TASKS, MAX_TAGS};
+pub use apply::{MAX_BATCH, MAX_OPEN_TASKS, MAX_STANDING_TASKS, MAX_TAGS, draft};
 pub use command::*;
+pub use line::rank;
 use records::Table;
 pub use retention::Retention;
 use serde::{Deserialize, Serialize};
 pub use shapes::ModelKnowledge;
+pub use stage::Stage;
 pub use view::{Reader, Row, View};
 
 /// What every node holds in memory. Read it through a [`View`].
@@ -68,6 +74,7 @@ impl Machine for State {
     fn settle(&mut self, records: &mut dyn RecordsMut) {
         records::put(records, Table::Counters.key([]), &self.counters);
         self.fleet.settle(records);
+        self.queue.settle(records);
         self.events.settle(records);
     }
 }

@@ -27,8 +27,12 @@ pub(crate) enum Table {
     Logins = b'l',
     /// By model: its shape and habits.
     Models = b'm',
-    /// By task.
-    OpenTasks = b'o',
+    /// By task on many devices: who they are.
+    Members = b'n',
+    /// By unfinished task.
+    Orders = b'o',
+    /// By unfinished task.
+    Courses = b'p',
     /// By request id: when it came, a hash of it, and its outcome.
     Requests = b'q',
     /// By device: its recent layer.
@@ -37,8 +41,12 @@ pub(crate) enum Table {
     Shapes = b's',
     /// By task.
     FinishedTasks = b't',
-    /// By device and task, with no value.
-    DeviceTasks = b'x',
+    /// By name.
+    Groups = b'u',
+    /// By device and task.
+    OpenRuns = b'w',
+    /// By device and task.
+    FinishedRuns = b'x',
 }
 
 impl Table {
@@ -53,10 +61,16 @@ impl Table {
     pub(crate) fn of_task(self, task: TaskId) -> Vec<u8> {
         self.key(task.0.to_be_bytes())
     }
+
+    pub(crate) fn of_run(self, device: DeviceNumber, task: TaskId) -> Vec<u8> {
+        [&[self as u8], &device.0.to_be_bytes()[..], &task.0.to_be_bytes()].concat()
+    }
 }
 
-pub(crate) fn device_task_key(device: DeviceNumber, task: TaskId) -> Vec<u8> {
-    [&Table::DeviceTasks.of_device(device)[..], &task.0.to_be_bytes()].concat()
+/// The device and task in a run's key, given without its table.
+pub(crate) fn run_of_key(key: &[u8]) -> (DeviceNumber, TaskId) {
+    let (device, task) = key.split_at(key.len().min(size_of::<u32>()));
+    (DeviceNumber(number(device) as u32), TaskId(number(task)))
 }
 
 /// The number that a key ends in.

@@ -40,13 +40,19 @@ impl View<'_> {
         })?;
         prune.events_before = EventLog::cut_at(prune.events_before);
 
-        // Tasks go in order of creation, so one that finished late holds back those after it until its own turn.
+        // Tasks are stored in order of creation. A batch of those that finished late is passed over.
+        let (cutoff, mut passed_over) = (now - retention.tasks, 0);
         records::scan(self.records, &Table::FinishedTasks.key([]), |_, task: Task| {
-            if task.run.finished_at >= Some(now - retention.tasks) || prune.tasks.len() == BATCH {
+            if task.course.created_at >= cutoff || prune.tasks.len() == BATCH || passed_over == BATCH {
                 return ControlFlow::Break(());
             }
+            if task.course.finished_at >= Some(cutoff) {
+                passed_over += 1;
+                return ControlFlow::Continue(());
+            }
             prune.tasks.push(task.id);
-            ControlFlow::Continue(())
+            // The runs of a task on many devices are a batch by themselves.
+            if task.order.is_for_one() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;
 
         let (start, mut seen) = (Table::Requests.key(std::mem::take(request_cursor)), 0);

@@ -1,18 +1,12 @@
 //! Reading the state.
 
-use crate::queue::Need;
 use crate::records::{self, Table};
 use crate::{ModelKnowledge, State, shapes};
 use acsd_machine::{Records, StorageError};
 use acsd_model::tree::{Layers, Packed, Shape, ShapeId};
-use acsd_model::{
-    Activity, Device, DeviceNumber, Event, EventNumber, Model, Task, TaskId, Time, WakeLogin, WakeNeed, Weight,
-};
+use acsd_model::{Activity, Device, DeviceNumber, Event, EventNumber, Model, WakeLogin};
 use std::ops::{ControlFlow, Range};
-use std::{sync::Arc, time::Duration};
-
-/// A device that has agreed to restart is left alone this long, so that no other task gets in before it does.
-const RESTART_QUIET: Duration = Duration::from_secs(15);
+use std::sync::Arc;
 
 /// Something that can show the state. Commands wait while a view is open, so take what you need and work outside it.
 pub trait Reader {
@@ -146,80 +140,6 @@ impl<'a> View<'a> {
     /// What is known of a device's connection request login.
     pub fn wake_login(&self, device: DeviceNumber) -> Result<WakeLogin, StorageError> {
         Ok(records::get(self.records, &Table::Logins.of_device(device))?.unwrap_or_default())
-    }
-}
-
-/// Tasks.
-impl View<'_> {
-    /// A task, finished or not.
-    pub fn task(&self, id: TaskId) -> Result<Option<Task>, StorageError> {
-        let table = if self.state.queue.get(id).is_some() { Table::OpenTasks } else { Table::FinishedTasks };
-        records::get(self.records, &table.of_task(id))
-    }
-
-    /// The numbers from the oldest task that is kept to the newest. A few in between may have been dropped.
-    pub fn task_span(&self) -> Result<Range<u64>, StorageError> {
-        let end = self.state.counters.last_task + 1;
-        let mut start = self.open_tasks().next().map_or(end, |open| open.0);
-        records::scan(self.records, &Table::FinishedTasks.key([]), |_, oldest: TaskId| {
-            start = start.min(oldest.0);
-            ControlFlow::Break(())
-        })?;
-        Ok(start..end)
-    }
-
-    /// The newest task, or 0.
-    pub fn last_task(&self) -> TaskId {
-        TaskId(self.state.counters.last_task)
-    }
-
-    /// The unfinished tasks, oldest first.
-    pub fn open_tasks(&self) -> impl DoubleEndedIterator<Item = TaskId> {
-        self.state.queue.all().map(|(id, _)| id)
-    }
-
-    /// All of a device's tasks, oldest first.
-    pub fn tasks_of(&self, device: DeviceNumber) -> Result<Vec<TaskId>, StorageError> {
-        let mut tasks = Vec::new();
-        let prefix = Table::DeviceTasks.of_device(device);
-        records::for_each(self.records, &prefix, |task, ()| tasks.push(TaskId(records::number(task))))?;
-        Ok(tasks)
-    }
-
-    /// The tasks that a session of this device can work on, oldest first. Those that wait for the device to call by
-    /// itself count only up to `last_before_session`.
-    pub fn work_for(&self, device: DeviceNumber, last_before_session: TaskId) -> impl Iterator<Item = TaskId> {
-        let is_testing = self.state.queue.of_device(device).any(|(_, need)| matches!(need, Need::Diagnostic(_)));
-        let is_due = move |(id, need): &(TaskId, Need)| match need {
-            Need::Diagnostic(_) => true,
-            _ if is_testing => false,
-            _ => *need == Need::Session || (*need == Need::LaterSession && *id <= last_before_session),
-        };
-        self.state.queue.of_device(device).filter(is_due).map(|(id, _)| id)
-    }
-
-    /// Why a connection request to this device is wanted, if it is at all.
-    pub fn wake_need(&self, device: DeviceNumber) -> Option<WakeNeed> {
-        let (mut oldest, mut from) = (None, Time(0));
-        for (id, need) in self.state.queue.of_device(device) {
-            match need {
-                Need::Session => oldest = oldest.or(Some(id)),
-                Need::Restart(asked_at) => from = from.max(asked_at + RESTART_QUIET),
-                Need::Diagnostic(ask_at) => (oldest, from) = (oldest.or(Some(id)), from.max(ask_at)),
-                Need::LaterSession | Need::Release => {}
-            }
-        }
-        oldest.map(|task| WakeNeed { from, weight: Weight::HELP_DESK, task, is_awaited: true })
-    }
-
-    /// The first device, from `from` on, that has an unfinished task.
-    pub fn next_device_with_tasks(&self, from: DeviceNumber) -> Option<DeviceNumber> {
-        self.state.queue.next_device(from)
-    }
-
-    /// The unfinished tasks whose deadline has passed, and their devices.
-    pub fn overdue_tasks(&self, now: Time) -> impl Iterator<Item = (TaskId, DeviceNumber)> {
-        self.state.queue.overdue(now).filter_map(|id| Some((id, self.state.queue.get(id)?.device)))
     }
 }
 

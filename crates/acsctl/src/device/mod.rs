@@ -61,6 +61,15 @@ pub(crate) enum Command {
         #[arg(long)]
         reveal: bool,
     },
+    /// List a device's sessions and finished runs, the newest first
+    #[command(after_help = "Example:\n  acsctl device history 0AC5E1-Gateway-00123 --limit 20")]
+    History {
+        /// The device's id
+        id: String,
+        /// Stop after this many
+        #[arg(long, value_name = "N")]
+        limit: Option<u32>,
+    },
     /// Change a device's tags, MAC address or connection request login
     #[command(after_help = "Example:\n  acsctl device update 0AC5E1-Gateway-00123 --add-tag vip --remove-tag trial")]
     Update(Update),
@@ -149,6 +158,7 @@ impl Command {
                 };
                 output.list(None, fetch).await
             }
+            Self::History { id, limit } => crate::event::history(id, limit, client, output).await,
             Self::Update(update) => update.run(client, output).await,
             Self::Delete { id, change } => {
                 change.confirm(&format!("delete the device {id} and all that is known of it"))?;

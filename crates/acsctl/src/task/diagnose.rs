@@ -102,6 +102,7 @@ impl Options {
             task: Some(Task { target, steps, ttl: Some(self.ttl.into()), ..Default::default() }),
             request_id: self.change.request_id.clone(),
             validate_only: self.change.dry_run,
+            confirm_disruption: false,
         };
         let send = async |node| service(node).create_task(request.clone()).await;
         let task = client.call(Call::Write(&request.request_id), send).await?;

@@ -3,7 +3,7 @@
 use acsd_api::{Api, RefusedLogin};
 use acsd_cluster::{Config, Keyring, Node};
 use acsd_model::tree::{Node as TreeNode, Tree};
-use acsd_model::{DeviceId, Failure, InformCode, Model, StepOutput, TaskId, Time, ValueType, Vault};
+use acsd_model::{DeviceId, DeviceNumber, Failure, InformCode, Model, StepOutput, TaskId, Time, ValueType, Vault};
 use acsd_state::{ClaimStep, Command, Learnt, Outcome, Progress, RecordInform, ReportStep, State, TreeUpdate, View};
 use acsd_store::DataDir;
 use serde_json::Value;
@@ -112,13 +112,13 @@ impl Bench {
 
     /// Ends the current step of task 1 as a session would.
     pub(crate) async fn end_step(&self, output: StepOutput, failure: Option<Failure>) {
-        let task = TaskId(1);
-        let (revision, epoch) = self.view(|view| (view.task(task).unwrap().unwrap().run.revision, view.epoch()));
-        let claim = ClaimStep { task, revision, epoch, attempts: 1, key: None, memo: None };
+        let (task, device) = (TaskId(1), DeviceNumber(0));
+        let (revision, epoch) = self.view(|view| (view.sole_job(task).unwrap().unwrap().run.revision, view.epoch()));
+        let claim = ClaimStep { task, device, revision, epoch, attempts: 1, key: None, memo: None };
         let progress = Progress::Ended { output, failure };
         let tree_revision = self.view(|view| view.find(DEVICE).unwrap().activity.tree_revision);
         let learnt = Learnt { tree_revision, ..Learnt::default() };
-        let report = ReportStep { task, revision: revision + 1, key: None, progress, learnt };
+        let report = ReportStep { task, device, revision: revision + 1, key: None, progress, learnt };
         for command in [Command::ClaimStep(claim), Command::ReportStep(Box::new(report))] {
             assert!(!matches!(self.node.propose(command).await.unwrap(), Outcome::Refused(_)));
         }

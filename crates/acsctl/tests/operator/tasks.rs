@@ -67,7 +67,7 @@ async fn a_secret_is_sealed_and_a_retry_makes_no_second_task() {
         let task = bench.json("task create --device ID --set-file Device.Password=key --request-id once").await;
         assert!(task["id"] == "1" && task["device"] == DEVICE && !task.to_string().contains("sesame"), "{task}");
     }
-    assert!(format!("{:?}", bench.view(|view| view.task(TaskId(1)))).contains("Sealed"));
+    assert!(bench.view(|view| format!("{:?}", view.task(TaskId(1)))).contains("Sealed"));
     assert_eq!(bench.json("task get 1 --reveal").await["steps"][0]["set"]["values"][0]["value"], "open sesame");
     bench.fails("task create --device ID --reboot --request-id once", 2, "use a new id").await;
 }

@@ -2,9 +2,11 @@
 
 pub(crate) mod device;
 pub(crate) mod event;
+pub(crate) mod order;
 pub(crate) mod step;
 pub(crate) mod task;
 
+use crate::error::{Error, Result};
 use acsd_model::{DeviceId, Time, Value, Vault};
 use acsd_proto::Timestamp;
 
@@ -12,6 +14,16 @@ const MASK: &str = "********";
 
 pub(crate) fn timestamp(time: Time) -> Timestamp {
     Timestamp { seconds: time.seconds() as i64, nanos: (time.0 % 1000) as i32 * 1_000_000 }
+}
+
+pub(crate) fn read_time(field: &'static str, time: Option<Timestamp>) -> Result<Option<Time>> {
+    const YEAR_9000: u64 = 221_845_392_000;
+    let read = |time: Timestamp| {
+        let seconds = u64::try_from(time.seconds).ok().filter(|seconds| *seconds < YEAR_9000)?;
+        Some(Time::from_seconds(seconds) + std::time::Duration::from_nanos(time.nanos.try_into().ok()?))
+    };
+    time.map(|time| read(time).ok_or_else(|| Error::invalid(field, "give a time in the years 1970 to 8999")))
+        .transpose()
 }
 
 /// A count in the 32 bits that proto3's JSON writes as a number.

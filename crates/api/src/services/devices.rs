@@ -113,7 +113,7 @@ impl DeviceService for Backend {
     }
 }
 
-fn message(row: Row<'_>) -> v1::Device {
+pub(super) fn message(row: Row<'_>) -> v1::Device {
     convert::device::device(row.device, row.activity)
 }
 

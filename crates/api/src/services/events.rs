@@ -1,6 +1,6 @@
 //! `EventService`
 
-use super::Reply;
+use super::{Reply, history};
 use crate::backend::Backend;
 use crate::convert;
 use crate::error::{Error, Result};
@@ -18,7 +18,11 @@ impl EventService for Backend {
         let page = Page::new(&["events", &device], page_size, 100, &page_token)?;
         self.catch_up().await?;
         let listing = self.work(move |backend| {
-            let events = if device.is_empty() { of_all(backend, &page)? } else { of_device(backend, &device, &page)? };
+            let events = if device.is_empty() {
+                of_all(backend, &page)?
+            } else {
+                of_device(backend, &device, page.start, page.size)?
+            };
             page.fill(events.into_iter().map(|(number, event)| {
                 let id = backend.view(|view| view.event_id(number, backend.node.cluster_id()));
                 Ok((number, convert::event::event(id, event)))
@@ -26,6 +30,11 @@ impl EventService for Backend {
         });
         let (events, next_page_token) = listing.await?;
         Ok(Response::new(v1::ListEventsResponse { events, next_page_token }))
+    }
+
+    async fn list_history(&self, request: Request<v1::ListHistoryRequest>) -> Reply<v1::ListHistoryResponse> {
+        self.catch_up().await?;
+        Ok(Response::new(self.work(move |backend| history::list(backend, request.get_ref())).await?))
     }
 }
 
@@ -47,11 +56,16 @@ fn of_all(backend: &Backend, page: &Page<EventNumber>) -> Result<Vec<(EventNumbe
 }
 
 /// A page of a device's events and one more, following their chain from the newest.
-fn of_device(backend: &Backend, device: &str, page: &Page<EventNumber>) -> Result<Vec<(EventNumber, Event)>> {
+pub(super) fn of_device(
+    backend: &Backend,
+    device: &str,
+    start: Option<EventNumber>,
+    size: usize,
+) -> Result<Vec<(EventNumber, Event)>> {
     let newest = backend.view(|view| view.last_event_of(device));
-    let mut next = Some(page.start.or(newest).ok_or_else(|| Error::refused(Refusal::NoDevice, device))?);
+    let mut next = Some(start.or(newest).ok_or_else(|| Error::refused(Refusal::NoDevice, device))?);
     let mut events = Vec::new();
-    while let Some(number) = next.filter(|_| events.len() <= page.size)
+    while let Some(number) = next.filter(|_| events.len() <= size)
         && let Some(event) = backend.view(|view| view.event(number))?
     {
         next = event.previous;

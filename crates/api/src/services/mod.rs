@@ -3,7 +3,11 @@
 mod cluster;
 mod devices;
 mod events;
+mod groups;
+mod history;
 mod parameters;
+mod submit;
+mod task_lists;
 mod tasks;
 mod watch;
 

@@ -1,9 +1,9 @@
-//! A task's changes, as a stream. Notices only make it prompt: the task is read again every second in any case.
+//! A task's changes, as a stream. Notices only make it prompt: the task is read again twice a second in any case.
 
 use crate::backend::Backend;
 use crate::error::{Error, Result};
 use acsd_cluster::ProposeError;
-use acsd_model::{Run, TaskId, Vault};
+use acsd_model::{TaskId, Vault};
 use acsd_proto::v1;
 use acsd_state::Notice;
 use futures_util::stream::{self, BoxStream};
@@ -12,7 +12,7 @@ use std::time::Duration;
 use tokio::sync::broadcast::{Receiver, error::RecvError};
 use tonic::Status;
 
-const RECHECK: Duration = Duration::from_secs(1);
+const RECHECK: Duration = Duration::from_millis(500);
 
 pub(super) fn watch(
     backend: Backend,
@@ -34,18 +34,20 @@ struct Watch {
     vault: Vault,
     reveal: bool,
     notices: Receiver<Notice>,
-    sent: Option<Run>,
+    /// The last summary, with the revision of its run.
+    sent: Option<(v1::Task, Option<u32>)>,
 }
 
 impl Watch {
     async fn next(&mut self) -> Result<Option<v1::Task>> {
-        if self.sent.as_ref().is_some_and(|run| run.state.is_finished()) {
+        if self.sent.as_ref().is_some_and(|(task, _)| task.end_time.is_some()) {
             return Ok(None);
         }
         loop {
-            let task = self.backend.task(self.id)?;
-            if self.sent.as_ref() != Some(&task.run) {
-                self.sent = Some(task.run.clone());
+            let task = self.backend.task(self.id, None)?;
+            let latest = Some((task.summary(), task.run.as_ref().map(|run| run.job.run.revision)));
+            if self.sent != latest {
+                self.sent = latest;
                 return self.backend.show(task, self.vault.clone(), self.reveal).await.map(Some);
             }
             self.pause().await?;

@@ -5,10 +5,11 @@ use crate::records::{self, Table};
 use crate::shapes::{model_key, shape_key};
 use crate::{Learnt, Notice, Outcome, Refusal, TreeUpdate};
 use acsd_model::tree::ShapeId;
-use acsd_model::{DeviceNumber, EventKind, Mac, MacSource, Model, WakeLogin};
+use acsd_model::{DeviceNumber, EventKind, Mac, MacSource, Model, RunState, WakeLogin};
 
 /// The most tags that a device may have.
 pub const MAX_TAGS: usize = 100;
+pub(super) const DELETED: &str = "cancelled, as its device was deleted";
 
 impl Apply<'_> {
     /// Refuses what was worked out from another tree, or would replace a shape that it has not seen.
@@ -123,8 +124,12 @@ impl Apply<'_> {
     }
 
     pub(super) fn delete_device(&mut self, device: DeviceNumber) -> Applied {
-        for (task, _) in self.state.queue.of_device(device).collect::<Vec<_>>() {
-            self.cancel_task(task, "cancelled, as its device was deleted")?;
+        for task in self.view().open_tasks_of(device).map(|task| (task.id, task.order.is_for_one())).collect::<Vec<_>>()
+        {
+            match task {
+                (id, true) => self.end_task(id, RunState::Cancelled, DELETED)?,
+                (id, false) => self.abandon(self.job(id, device)?, RunState::Cancelled, DELETED)?,
+            }
         }
         self.raise(device, EventKind::DeviceDeleted)?;
         let (row, activity) = self.state.fleet.remove(device).ok_or(Refusal::NoDevice)?;

@@ -25,13 +25,16 @@ impl Apply<'_> {
         activity.last_boot = start.map(|_| self.now).or(activity.last_boot);
         activity.address = address;
         activity.fence = epoch;
+        if is_routine {
+            activity.note_routine_contact(self.now);
+        }
         self.store_learnt(device, learnt)?;
         let restarts = self.restarts_shown(device, start, &codes)?;
         if !is_routine {
             self.raise(device, EventKind::Informed { codes, first: known.is_none(), changed })?;
         }
-        for (task, failure) in restarts {
-            self.end_step(task, Default::default(), failure)?;
+        for (job, failure) in restarts {
+            self.end_step(job, Default::default(), failure)?;
         }
         Ok(Outcome::Informed { device, epoch })
     }
@@ -45,6 +48,7 @@ impl Apply<'_> {
             fence: 0,
             tree_revision: 1,
             inform_digest: 0,
+            routine_contacts: [0; 4],
         };
         let device = Device {
             id,
@@ -66,6 +70,7 @@ impl Apply<'_> {
             {
                 activity.last_contact = at;
                 activity.address = contact.address;
+                activity.note_routine_contact(at);
             }
         }
         Ok(Outcome::Done)

@@ -1,7 +1,10 @@
 //! How commands change the state, a module for each family. A command that is refused has changed nothing.
 
 mod devices;
+mod groups;
 mod informs;
+mod moves;
+mod outcomes;
 mod runs;
 mod tasks;
 
@@ -10,8 +13,11 @@ use crate::{Change, Command, Notice, Outcome, Prune, Refusal, State, View};
 use acsd_machine::{RecordsMut, StorageError};
 use acsd_model::{DeviceNumber, Event, EventKind, Task, Time};
 pub use devices::MAX_TAGS;
-pub use tasks::MAX_OPEN_TASKS;
+pub use moves::MAX_BATCH;
+pub use tasks::{MAX_OPEN_TASKS, MAX_STANDING_TASKS, draft};
 use xxhash_rust::xxh3::xxh3_64;
+
+const RUNS_PRUNED_AT_ONCE: usize = 4096;
 
 /// One command's access to the state.
 pub(crate) struct Apply<'a> {
@@ -58,7 +64,9 @@ impl Apply<'_> {
             Command::NoteWakes(notes) => {
                 notes.iter().try_for_each(|(device, wake)| self.note_wake(*device, wake)).map(|()| Outcome::Done)
             }
-            Command::ExpireTasks(tasks) => self.expire_tasks(&tasks),
+            Command::SkipRun(task, device) => self.skip_run(task, device),
+            Command::ReapRuns(runs) => self.reap_runs(&runs),
+            Command::Conduct { task, revision, decision } => self.make_move(task, revision, decision),
             Command::Prune(prune) => self.prune(prune),
             Command::Restored { former_cluster } => {
                 self.state.counters.former_clusters.push((self.state.events.span().end, former_cluster));
@@ -74,11 +82,11 @@ impl Apply<'_> {
 
     fn change(&mut self, change: Change) -> Applied {
         match change {
-            Change::CreateTask { device, steps, lifetime } => {
-                self.create_task(self.number_of(&device)?, steps, lifetime, None)
-            }
-            Change::CancelTask(task) => self.cancel_task(task, "cancelled by an operator"),
-            Change::ReleaseTask(task) => self.release_task(task),
+            Change::CreateTask(order) => self.create_task(*order).map(Outcome::Task),
+            Change::ControlTask(task, control) => self.control_task(task, control),
+            Change::PutGroup { group, replaces } => self.put_group(&group, replaces),
+            Change::EditGroup { name, add, remove } => self.edit_group(&name, &add, &remove),
+            Change::DeleteGroup(name) => self.delete_group(&name),
             Change::UpdateDevice { device, add_tags, remove_tags, mac, wake_login } => {
                 self.update_device(self.number_of(&device)?, add_tags, &remove_tags, mac, wake_login)
             }
@@ -99,10 +107,18 @@ impl Apply<'_> {
 
     fn prune(&mut self, prune: Prune) -> Applied {
         self.state.events.drop_before(self.records, prune.events_before);
-        for key in prune.tasks.into_iter().map(|task| Table::FinishedTasks.of_task(task)) {
-            if let Some(task) = records::get::<Task>(self.records, &key)? {
-                self.records.delete(records::device_task_key(task.device, task.id));
-                self.records.delete(key);
+        for id in prune.tasks {
+            let Some(task) = records::get::<Task>(self.records, &Table::FinishedTasks.of_task(id))? else { continue };
+            let mut members = self.view().members(&task)?;
+            for device in members.iter().take(RUNS_PRUNED_AT_ONCE) {
+                self.records.delete(Table::FinishedRuns.of_run(DeviceNumber(device), id));
+            }
+            members.remove_smallest(RUNS_PRUNED_AT_ONCE as u64);
+            if members.is_empty() {
+                self.records.delete(Table::Members.of_task(id));
+                self.records.delete(Table::FinishedTasks.of_task(id));
+            } else {
+                records::put(self.records, Table::Members.of_task(id), &members);
             }
         }
         prune.requests.iter().for_each(|id| self.records.delete(Table::Requests.key(id)));

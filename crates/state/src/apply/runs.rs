@@ -1,24 +1,25 @@
 //! A task's steps: claimed before they are sent, and ended by evidence.
 
 use super::{Applied, Apply, require};
+use crate::line::may_proceed;
 use crate::queue::Need;
 use crate::{ClaimStep, Outcome, Progress, Refusal, ReportStep, Start};
 use acsd_model::{
-    Claim, DeviceNumber, Failure, InformCode, RunState, Step, StepOutput, StepResult, Task, default_lifetime,
+    Claim, DeviceNumber, Failure, InformCode, Job, Order, Origin, RunState, Step, StepOutput, StepResult, Target,
 };
 
 impl Apply<'_> {
     pub(super) fn claim_step(&mut self, claim: ClaimStep) -> Applied {
-        let ClaimStep { task, revision, epoch, attempts, key, memo } = claim;
-        let mut task = self.task(task)?;
-        let may_run = matches!(task.run.state, RunState::Queued | RunState::Running) && !task.awaits_restart();
-        require(may_run && self.now < task.expires_at, Refusal::WrongState(task.run.state))?;
-        let fence = self.view().row(task.device).ok_or(Refusal::NoDevice)?.activity.fence;
+        let ClaimStep { task, device, revision, epoch, attempts, key, memo } = claim;
+        let mut job = self.job(task, device)?;
+        require(!job.run.state.is_finished() && !job.awaits_restart(), Refusal::WrongState(job.run.state))?;
+        require(self.may_proceed(&job), Refusal::NotAdmitted)?;
+        let fence = self.view().row(device).ok_or(Refusal::NoDevice)?.activity.fence;
         require(epoch >= fence, Refusal::Fenced)?;
-        require(revision == task.run.revision, Refusal::Stale)?;
-        self.state.fleet.activity_mut(task.device).ok_or(Refusal::NoDevice)?.fence = epoch;
+        require(revision == job.run.revision, Refusal::Stale)?;
+        self.state.fleet.activity_mut(device).ok_or(Refusal::NoDevice)?.fence = epoch;
 
-        let run = &mut task.run;
+        let run = &mut job.run;
         // A claim to read on the way to settling a lost change must not erase the record that the change was sent.
         let (first_at, key, memo) = match run.claim.take() {
             Some(earlier) if key.is_none() => (earlier.first_at, earlier.key, earlier.memo),
@@ -28,48 +29,53 @@ impl Apply<'_> {
         run.claim = Some(Claim { first_at, at: self.now, attempts, key, memo, accepted: false });
         run.state = RunState::Running;
         run.revision += 1;
-        run.wake = None;
+        (run.wake, run.reason, run.moved_at, run.stalls) = (None, None, self.now, 0);
         run.started_at.get_or_insert(self.now);
-        self.save(&task);
+        self.save(&job)?;
         Ok(Outcome::Done)
     }
 
-    pub(super) fn report_step(&mut self, report: ReportStep) -> Applied {
-        let ReportStep { task, revision, key, progress, learnt } = report;
-        let mut task = self.task(task)?;
-        self.view().row(task.device).ok_or(Refusal::NoDevice)?;
-        self.check_learnt(Some(task.device), None, &learnt)?;
-        self.store_learnt(task.device, learnt)?;
+    fn may_proceed(&self, job: &Job) -> bool {
+        self.state.queue.task(job.task).is_some_and(|task| may_proceed(task, job.run.state, self.now))
+    }
 
-        let is_evidence = key.is_some() && task.run.claim.as_ref().is_some_and(|claim| claim.key == key);
-        let is_current =
-            revision == task.run.revision && matches!(task.run.state, RunState::Queued | RunState::Running);
-        match (progress, &mut task.run.claim) {
+    pub(super) fn report_step(&mut self, report: ReportStep) -> Applied {
+        let ReportStep { task, device, revision, key, progress, learnt } = report;
+        let mut job = self.job(task, device)?;
+        self.view().row(device).ok_or(Refusal::NoDevice)?;
+        // A step can end without a claim, which must not be a way past the task's limits.
+        require(job.run.state != RunState::Queued || self.may_proceed(&job), Refusal::NotAdmitted)?;
+        self.check_learnt(Some(device), None, &learnt)?;
+        self.store_learnt(device, learnt)?;
+
+        let is_evidence = key.is_some() && job.run.claim.as_ref().is_some_and(|claim| claim.key == key);
+        let is_current = revision == job.run.revision && matches!(job.run.state, RunState::Queued | RunState::Running);
+        match (progress, &mut job.run.claim) {
             (Progress::Ended { output, failure }, _) if is_evidence || is_current => {
-                self.end_step(task, output, failure)?;
+                self.end_step(job, output, failure)?;
             }
             (Progress::Accepted, Some(claim)) if is_evidence => {
                 claim.accepted = true;
-                self.save(&task);
+                self.save(&job)?;
             }
             _ => {}
         }
         Ok(Outcome::Done)
     }
 
-    /// The tasks whose reboot or reset this Inform settles, with the failure if it does not prove them.
+    /// The runs whose reboot or reset this Inform settles, with the failure if it does not prove them.
     pub(super) fn restarts_shown(
         &self,
         device: DeviceNumber,
         start: Option<Start>,
         codes: &[InformCode],
-    ) -> Applied<Vec<(Task, Option<Failure>)>> {
+    ) -> Applied<Vec<(Job, Option<Failure>)>> {
         let mut settled = Vec::new();
-        for (id, _) in self.state.queue.of_device(device).filter(|(_, need)| matches!(need, Need::Restart(_))) {
-            let task = self.task(id)?;
-            let Some(claim) = &task.run.claim else { continue };
+        for (task, _) in self.state.queue.runs_on(device).filter(|(_, run)| matches!(run.need, Need::Restart(_))) {
+            let job = self.job(task.id, device)?;
+            let Some(claim) = &job.run.claim else { continue };
             let names_key = codes.iter().any(|code| Some(&code.command_key) == claim.key.as_ref());
-            let failure = match (task.current_step(), start) {
+            let failure = match (job.current_step(), start) {
                 (Some(Step::Reboot), _) if names_key => None,
                 (Some(Step::Reboot), Some(_)) if claim.accepted => None,
                 (Some(Step::Reboot), Some(_)) => Some(Failure::uncertain(
@@ -78,41 +84,46 @@ impl Apply<'_> {
                 (Some(Step::FactoryReset), Some(Start::Bootstrap)) => None,
                 _ => continue,
             };
-            settled.push((task, failure));
+            settled.push((job, failure));
         }
         Ok(settled)
     }
 
-    pub(super) fn end_step(&mut self, mut task: Task, output: StepOutput, failure: Option<Failure>) -> Applied<()> {
+    pub(super) fn end_step(&mut self, mut job: Job, output: StepOutput, failure: Option<Failure>) -> Applied<()> {
         if let Some(verify) = Step::verifying(&output) {
-            let steps = vec![verify];
-            let lifetime = default_lifetime(&steps);
-            self.create_task(task.device, steps, lifetime, Some(task.id))?;
+            self.verify_later(&job, verify)?;
         }
         let ending = match &failure {
             Some(failure) if failure.uncertain => Some(RunState::Unknown),
             Some(_) => Some(RunState::Failed),
-            None => (task.run.results.len() + 1 >= task.steps.len()).then_some(RunState::Succeeded),
+            None => (job.run.results.len() + 1 >= job.order.steps.len()).then_some(RunState::Succeeded),
         };
-        let run = &mut task.run;
+        let run = &mut job.run;
         let started_at = run.claim.take().map_or(self.now, |claim| claim.first_at);
         run.results.push(StepResult { started_at, finished_at: self.now, output, failure });
         run.started_at.get_or_insert(started_at);
         run.revision += 1;
-        (run.wake, run.reason) = (None, None);
+        (run.wake, run.reason, run.moved_at, run.stalls) = (None, None, self.now, 0);
         match ending {
-            Some(state) => self.finish(task, state),
+            Some(state) => self.finish(job, state),
             // The task was given up while this step's answer was on its way.
             None if run.state.is_finished() => {
                 run.reason = Some("ended before its last step; the steps that have a result were done".into());
-                self.finish(task, RunState::Cancelled)
+                self.finish(job, RunState::Cancelled)
             }
             None => {
                 run.state = RunState::Running;
-                self.save(&task);
-                self.nudge(task.device);
+                self.save(&job)?;
+                self.nudge(job.device);
                 Ok(())
             }
         }
+    }
+
+    /// It has the weight of the write, so that a later write of that weight does not spoil the check.
+    fn verify_later(&mut self, job: &Job, verify: Step) -> Applied<()> {
+        let target = Target::Device(self.view().row(job.device).ok_or(Refusal::NoDevice)?.device.id.clone());
+        let order = Order::new(target, vec![verify]);
+        self.create_task(Order { weight: job.order.weight, origin: Origin::Follows(job.task), ..order }).map(drop)
     }
 }

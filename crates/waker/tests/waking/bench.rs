@@ -2,7 +2,7 @@
 
 use acsd_cluster::{Config, Keyring, Node};
 use acsd_model::tree::{Node as TreeNode, Tree};
-use acsd_model::{DataModel, DeviceId, DeviceNumber, Model, Step, TaskId, Value, ValueType, Wake};
+use acsd_model::{DataModel, DeviceId, DeviceNumber, Model, Order, Step, Target, TaskId, Value, ValueType, Wake};
 use acsd_state::{Change, Command, Learnt, Outcome, RecordInform, State, TreeUpdate, View};
 use acsd_store::DataDir;
 use acsd_waker::{Sessions, Settings, Waker};
@@ -142,13 +142,13 @@ impl Bench {
 
     pub(crate) async fn give_task(&self, id: &DeviceId) -> TaskId {
         let steps = vec![Step::Get(vec!["Device.DeviceInfo.UpTime".into()])];
-        let change = Change::CreateTask { device: id.as_str().into(), steps, lifetime: Duration::from_secs(3600) };
+        let change = Order::new(Target::Device(id.clone()), steps).into();
         let Outcome::Task(task) = self.change(change).await else { panic!("no task was created") };
         task
     }
 
     pub(crate) fn note_on(&self, task: TaskId) -> Option<Wake> {
-        Some(self.view(|view| view.task(task)).unwrap()?.run.wake?.1)
+        Some(self.view(|view| view.sole_job(task)).unwrap()?.run.wake?.1)
     }
 
     /// Gives the device a task, and checks what its operator is told.

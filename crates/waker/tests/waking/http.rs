@@ -56,7 +56,7 @@ async fn the_login_that_worked_is_tried_first_next_time() {
     is_woken(&fleet, 1).await;
     let refused = fleet.device(0).ledger().connection_requests_refused;
     assert!(refused >= 2);
-    bench.change(Change::CancelTask(task)).await;
+    bench.change(Change::ControlTask(task, acsd_state::Control::Cancel)).await;
     bench.give_task(&ids[0]).await;
     is_woken(&fleet, 2).await;
     assert_eq!(fleet.device(0).ledger().connection_requests_refused, refused);

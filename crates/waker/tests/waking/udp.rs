@@ -52,7 +52,7 @@ async fn a_simulated_device_is_woken_twice_in_a_row() {
     for times in 1..=2 {
         let task = bench.give_task(&id).await;
         until("the request", || (fleet.device(0).ledger().connection_requests == times).then_some(())).await;
-        bench.change(Change::CancelTask(task)).await;
+        bench.change(Change::ControlTask(task, acsd_state::Control::Cancel)).await;
     }
 }
 
