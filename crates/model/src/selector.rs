@@ -69,7 +69,7 @@ impl Selector {
             let name;
             (name, rest) = rest.split_at(rest.find('.').map_or(rest.len(), |dot| dot + 1));
             match parts.last_mut() {
-                _ if name.contains('=') => return Err(SelectorError::Brackets),
+                _ if name.contains(['=', '<', '>']) => return Err(SelectorError::Brackets),
                 Some(Part::Names(names)) => names.push_str(name),
                 _ => parts.push(Part::Names(name.into())),
             }
@@ -108,8 +108,8 @@ fn conditions(mut text: &str) -> Result<(Vec<Condition>, &str), SelectorError> {
     loop {
         let (name, rest) = text.split_once('=').ok_or(SelectorError::Brackets)?;
         let (name, rest) = (name.trim(), rest.strip_prefix('=').unwrap_or(rest).trim_start());
-        let value = match rest.strip_prefix('"') {
-            Some(quoted) => quoted.split_once('"').map(|(value, rest)| (value, rest.trim_start())),
+        let value = match rest.chars().next().filter(|first| matches!(first, '"' | '\'')) {
+            Some(quote) => rest[1..].split_once(quote).map(|(value, rest)| (value, rest.trim_start())),
             None => rest.find([',', ']']).map(|end| (rest[..end].trim_end(), &rest[end..])),
         };
         let (value, rest) = value.ok_or(SelectorError::Brackets)?;
@@ -176,6 +176,7 @@ mod tests {
         assert_eq!(selector.0, [names("A.B."), rows(&[]), names("C."), key, names("F")]);
         assert_eq!(Selector::parse("A.[cpe-1].{row.instance}.B").unwrap().example(), "A.[cpe-1].1.B");
         assert!(Selector::parse("InternetGatewayDevice.Layer2Bridging.Bridge.[BridgeKey=1].").is_ok());
+        assert_eq!(Selector::parse(r#"A.[B='"c"']"#).unwrap().0[1], rows(&[("B", r#""c""#)]));
         assert_eq!(Selector::parse("A.*").unwrap(), Selector::parse("A.*.").unwrap());
     }
 
@@ -187,6 +188,11 @@ mod tests {
         for text in ["", "A.*..B", "A.[B!=1]", "A.[B>=1]", "A.[B=\"1]", "A.{1}.B", "A.[Password=x]"] {
             assert!(Selector::parse(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_comparison_is_not_taken_for_an_alias() {
+        assert_eq!(Selector::parse("A.[Port>5].B"), Err(SelectorError::Brackets));
     }
 
     #[test]

@@ -146,6 +146,7 @@ fn check_references(steps: &[Step]) -> Result<(), StepError> {
         let values = values.iter().filter_map(|one| one.value.text()).filter(|_| has_names);
         let mut used = paths.into_iter().map(String::as_str).chain(values).flat_map(selector::references);
         if let Some((_, unknown)) = used.find(|(_, name)| !known.contains(*name)) {
+            require(unknown != "i", "{i}", "write a row's number in its place, or * for every row")?;
             return Err(StepError::Reference(unknown.into()));
         }
         if let Step::Named(name, step) = step {

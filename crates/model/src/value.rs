@@ -80,6 +80,13 @@ impl ValueType {
         code.checked_sub(1).map(Self)
     }
 
+    /// Whether two texts spell one value of this type.
+    pub fn is_same(self, left: &str, right: &str) -> bool {
+        let is_integer = ["int", "long", "short", "byte"].iter().any(|word| self.name().to_lowercase().contains(word));
+        let integer = |text: &str| text.trim().parse::<i128>().ok().filter(|_| is_integer);
+        self.spell(left) == self.spell(right) || integer(left).is_some_and(|left| Some(left) == integer(right))
+    }
+
     /// Spells `text` as the fussiest devices want it: `1` or `0`, and times in whole seconds.
     /// Text that is not of this type stays as it is, for the device to judge.
     pub fn spell(self, text: &str) -> String {

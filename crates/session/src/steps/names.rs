@@ -5,7 +5,7 @@ use crate::run::{Attempt, Halt};
 use acsd_machine::Time;
 use acsd_model::selector::{self, INSTANCE};
 use acsd_model::tree::Tree;
-use acsd_model::{Step, StepResult, path};
+use acsd_model::{Step, StepResult, Value, is_secret, path};
 use acsd_state::Reader;
 use std::collections::BTreeMap;
 
@@ -54,8 +54,10 @@ impl Names {
 
 fn only_value(values: &[u8]) -> Result<String, String> {
     let values = Tree::from_bytes(values).map_err(|corrupt| corrupt.to_string())?;
-    match values.under("").filter_map(|(_, node)| node.value()).collect::<Vec<_>>()[..] {
-        [value] => value.text().map(String::from).ok_or("its value is a secret".into()),
+    match values.under("").filter_map(|(path, node)| Some((path, node.value()?))).collect::<Vec<_>>()[..] {
+        // A secret that reads back empty is not sealed, but neither is that its value.
+        [(path, Value::Text(text))] if !is_secret(path) => Ok(text.clone()),
+        [_] => Err("its value is a secret".into()),
         ref others => Err(format!("its step read {} values, not one", others.len())),
     }
 }

@@ -129,7 +129,7 @@ impl<R: Reader> Attempt<'_, R> {
         let Some(actual) = self.findings.tree.text(path) else { return false };
         let kind = self.findings.tree.get(path).and_then(|node| node.kind).unwrap_or(ValueType::STRING);
         let mac = |text: &str| text.parse::<Mac>().ok().filter(|_| text.contains([':', '-']));
-        kind.spell(actual) == kind.spell(wanted) || mac(actual).is_some_and(|actual| Some(actual) == mac(wanted))
+        kind.is_same(actual, wanted) || mac(actual).is_some_and(|actual| Some(actual) == mac(wanted))
     }
 }
 

@@ -73,6 +73,7 @@ async fn a_slip_in_a_step_is_refused_with_its_remedy() {
     for (steps, remedy) in [
         ("--ensure-row Device.NAT.PortMapping.", "the row's key"),
         ("--get Device.NAT.PortMapping[Enable=1].Protocol", "Table.[Name=value"),
+        ("--get Device.NAT.PortMapping.{i}.Enable", "* for every row"),
         ("--set {rule}.Enable=1", "no earlier step"),
         ("--ping 'a.example; reboot'", "a host name or an IP address"),
     ] {
