@@ -117,6 +117,7 @@ impl Model {
         if rows[&format!("{root}DeviceInfo.ManufacturerOUI")].value.trim().is_empty() {
             return Err(ModelError::File("DeviceInfo.ManufacturerOUI is empty; a device needs one, such as 0AC5E1"));
         }
+        describe_hops(&mut rows);
         let parents: Vec<_> = rows
             .keys()
             .flat_map(|path| path.match_indices('.').map(|(dot, _)| &path[..=dot]))
@@ -205,6 +206,25 @@ pub(crate) fn split_instance(path: &str) -> Option<(&str, u32)> {
 fn generalised(path: &str) -> String {
     let segments = path.split('.').map(|segment| if segment.parse::<u32>().is_ok() { ANY_INSTANCE } else { segment });
     segments.collect::<Vec<_>>().join(".")
+}
+
+/// A dump of a device that has traced no route does not show what a hop is like, so the standard has to.
+fn describe_hops(rows: &mut BTreeMap<String, Entry>) {
+    let tables = [
+        ("InternetGatewayDevice.TraceRouteDiagnostics.RouteHops.", "Hop"),
+        ("Device.IP.Diagnostics.TraceRoute.RouteHops.", ""),
+    ];
+    for (table, stem) in tables {
+        if starting_with(rows, table).map(|(path, _)| path).eq([table]) {
+            let column = |name| {
+                (
+                    format!("{table}{ANY_INSTANCE}.{stem}{name}"),
+                    Entry { value_type: "string".into(), ..Entry::default() },
+                )
+            };
+            rows.extend(["Host", "HostAddress", "RTTimes"].map(column));
+        }
+    }
 }
 
 /// A table's `{i}` rows describe its new instances. Without them, these are like its existing ones, but blank.
