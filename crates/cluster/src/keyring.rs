@@ -93,9 +93,14 @@ fn root_key(file: &[u8]) -> Result<[u8; 32], KeyError> {
     if file.len() < MIN_KEY_BYTES {
         return Err(KeyError(file.len()));
     }
-    let text = str::from_utf8(file).map(|text| text.trim_start_matches('\u{feff}').trim().as_bytes());
-    let key = text.ok().filter(|text| text.len() >= MIN_KEY_BYTES).unwrap_or(file);
-    Ok(blake3::derive_key("acsd cluster key v1", key))
+    let text = str::from_utf8(file).ok().map(without_padding).filter(|text| text.len() >= MIN_KEY_BYTES);
+    Ok(blake3::derive_key("acsd cluster key v1", text.as_ref().map_or(file, String::as_bytes)))
+}
+
+/// What is left of a text whichever editor has saved it. `base64` wraps a long key over several lines.
+fn without_padding(text: &str) -> String {
+    let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).map(str::trim);
+    lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 #[cfg(test)]
@@ -119,6 +124,9 @@ mod tests {
     fn key_saved_by_an_editor_is_the_same_key() {
         let saved = ["\u{feff}".as_bytes(), OLD, b" \r\n\r\n"].concat();
         assert_eq!(ring(&saved, None).derive("x"), ring(OLD, None).derive("x"));
+        let wrapped = |line_end: &[u8]| ring(&[OLD, line_end, OLD, line_end].concat(), None).derive("x");
+        assert_eq!([wrapped(b"\r\n"), wrapped(b" \n\n")], [wrapped(b"\n"), wrapped(b"\n")]);
+        assert_ne!(wrapped(b"\n"), ring(OLD, None).derive("x"));
     }
 
     #[test]
