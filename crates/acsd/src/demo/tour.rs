@@ -90,7 +90,7 @@ async fn discover(fleet: &Fleet, settings: &Settings, directions: &Directions) -
     for mut task in tasks {
         while matches!(task.state(), task::State::Queued | task::State::Running) {
             sleep(POLL / 10).await;
-            task = api.get_task(GetTaskRequest { id: task.id, reveal: false }).await?.into_inner();
+            task = api.get_task(GetTaskRequest { id: task.id, ..Default::default() }).await?.into_inner();
         }
         if task.state() != task::State::Succeeded {
             bail!("a simulated device could not be read: {}", task.run.unwrap_or_default().status_message);

@@ -93,7 +93,7 @@ impl World {
     }
 
     fn session(&mut self, device: u32) {
-        let (stage, now) = (&mut self.stage, self.stage.now);
+        let (now, stage) = (self.stage.now, &mut self.stage);
         stage.inform(device, None, "");
         while let Some(&task) = stage.view().work_for(DeviceNumber(device), TaskId(0), now).first() {
             assert_eq!(stage.claim(task, device), Outcome::Done);

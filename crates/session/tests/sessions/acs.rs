@@ -2,9 +2,9 @@
 
 use acsd_cwmp::{AcsMessage, AcsRequest, CpeMessage, CpeRequest, Envelope};
 use acsd_model::tree::Tree;
-use acsd_model::{DeviceId, Run, Step, TaskId, Time, Vault, default_lifetime, normalise_steps};
+use acsd_model::{DeviceId, Order, Run, Step, Target, TaskId, Time, Vault, normalise_steps};
 use acsd_session::{Action, Ending, Host, Input, Session};
-use acsd_state::{Change, Command, MemoryState, Outcome, Reader, View};
+use acsd_state::{Command, MemoryState, Outcome, Reader, View};
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -51,8 +51,8 @@ impl Acs {
 
     /// Gives the device that called last a task.
     pub(crate) fn queue(&mut self, steps: Vec<Step>) -> TaskId {
-        let (device, steps) = (self.device.as_ref().unwrap().to_string(), normalise_steps(steps).unwrap());
-        let change = Change::CreateTask { device, lifetime: default_lifetime(&steps), steps };
+        let (device, steps) = (self.device.clone().unwrap(), normalise_steps(steps).unwrap());
+        let change = Order::new(Target::Device(device), steps).into();
         match self.apply(Command::Request { id: None, change }) {
             Outcome::Task(id) => id,
             other => panic!("{other:?}"),
@@ -64,7 +64,7 @@ impl Acs {
     }
 
     pub(crate) fn run(&self, task: TaskId) -> Run {
-        self.host.state.view(|view| view.task(task)).unwrap().unwrap().run
+        self.host.state.view(|view| view.sole_job(task)).unwrap().unwrap().run
     }
 
     /// What is stored of the device that called last.
