@@ -60,6 +60,11 @@ async fn dead_voter_gives_way_to_a_learner_and_is_taken_back() {
     assert_eq!((member(&returned, name).id, member(&returned, name).role()), (member(&status, name).id, Role::Learner));
     assert_eq!(returned.devices, 1);
     assert_replicas_agree(&nodes[0], 6).await;
+
+    nodes[0].wipe().await;
+    settled(&nodes[1], 5).await;
+    nodes[0].restart().await;
+    assert_eq!(settled(&nodes[0], 6).await.devices, 1);
 }
 
 #[tokio::test]

@@ -65,6 +65,26 @@ async fn misfits_are_refused_with_the_reason_and_keep_their_data() {
 }
 
 #[tokio::test]
+async fn first_node_that_loses_its_disk_rejoins_though_it_was_never_told_of_a_peer() {
+    let _room = room_for(6).await;
+    let mut first = Node::new("first", "--cluster-key-file cluster.key");
+    let key = first.write("cluster.key", [3; 32]);
+    first.restart().await;
+    register(first.fleet_config()).await;
+    let mut others = ["second", "third"].map(|name| newcomer(name, &first, &key));
+    others.iter_mut().for_each(Node::spawn);
+    let cluster = settled(&first, 3).await.cluster_id;
+
+    first.wipe().await;
+    await_status(&others[0], "new owners", |status| member(status, "first").partitions == 0).await;
+    first.restart().await;
+    let status = Api::of(&first).status().await.unwrap();
+    assert_eq!((status.cluster_id, status.devices), (cluster, 1));
+    settled(&first, 3).await;
+    assert_replicas_agree(&first, 3).await;
+}
+
+#[tokio::test]
 async fn peer_port_serves_nobody_without_the_key() {
     let _room = room_for(2).await;
     let nodes = Cluster::start(2, "").await.nodes;

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "tests")]
 
 mod backup;
+mod campaign;
 mod demo;
 mod disks;
 mod faults;

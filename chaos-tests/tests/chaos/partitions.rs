@@ -1,7 +1,7 @@
 //! Who works for which devices, and the operator's orders about that.
 
 use crate::{assert_fails, room_for};
-use acs_sim::{Calling, DeviceHandle, Fleet, FleetConfig};
+use acs_sim::{Calling, DeviceHandle, Fleet, FleetConfig, Login};
 use acsd_chaos_tests::{PROVISIONING_CODE, await_status, leader, member, owners, settled};
 use acsd_testbed::{Acsctl, Cluster, Node, items, register, wait_until};
 use futures_util::future::join_all;
@@ -63,9 +63,34 @@ async fn partitions_follow_weights_and_drains_in_the_fewest_moves() {
     await_status(node, "another leader", |status| status.leader != "n2").await;
     assert_fails(&acsctl, "leader transfer n2", 1, "drained").await;
     assert!(acsctl.run("status -o table").await.stdout.contains("alive,drained"));
+    wait_until("the balancer to be warned off", async || !cluster.nodes[2].is_ready().await).await;
     acsctl.json("member undrain n2").await;
+    wait_until("it to be ready again", async || cluster.nodes[2].is_ready().await).await;
     shares([128, 128, 768]).await;
     assert_eq!(acsctl.json("member list").await["nodes"][2]["drained"], false);
+}
+
+#[tokio::test]
+async fn connection_request_comes_from_the_owner_and_no_other_node() {
+    let _room = room_for(3).await;
+    let mut cluster = Cluster::new(2, "--connection-request-credentials-file wake");
+    // Each node knows a login of its own, so a device can tell which one calls.
+    cluster.nodes.iter().for_each(|node| drop(node.write("wake", format!("{}:knock", node.name))));
+    cluster.restart().await;
+    settled(&cluster.nodes[0], 2).await;
+    let (acsctl, set) = (cluster.acsctl(), format!("--set {PROVISIONING_CODE}=woken"));
+    let connection_request_login = Login::new("n1", "knock");
+    let config = FleetConfig { connection_request_login, calling: Calling::Manual, ..cluster.nodes[0].fleet_config() };
+    let fleet = register(config).await;
+    let device = fleet.device(0);
+
+    acsctl.json("member drain n1").await;
+    let task = acsctl.queue(&device.id(), &set).await;
+    wait_until("a refused request", async || device.ledger().connection_requests_refused > 0).await;
+    assert_eq!(cluster.nodes[1].acsctl().json(&format!("task get {task}")).await["state"], "QUEUED");
+    acsctl.json("member undrain n1").await;
+    acsctl.json("member drain n0").await;
+    assert_eq!(acsctl.finished(&task).await["state"], "SUCCEEDED");
 }
 
 #[tokio::test]

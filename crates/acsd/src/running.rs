@@ -4,7 +4,7 @@ use crate::banner::{self, Directions};
 use crate::keys::{self, DeviceLogins};
 use crate::settings::{AuthScheme, Settings};
 use crate::{credentials, net, tls};
-use acsd_cluster::Node;
+use acsd_cluster::{Config, Node};
 use acsd_model::DeviceNumber;
 use acsd_server::{Access, Scheme, Server};
 use acsd_state::{Retention, State};
@@ -64,8 +64,10 @@ impl Running {
         }
         let waking = waker_settings(settings, own_listeners)?;
 
+        let key_may_be_in_use = keys::key_file(settings).exists();
         let keyring = keys::read_or_make_keyring(settings)?;
-        let node = Node::<State>::start(dir, settings.cluster_config(keyring.clone())).await?;
+        let config = Config { key_may_be_in_use, ..settings.cluster_config(keyring.clone()) };
+        let node = Node::<State>::start(dir, config).await?;
         net::log_listening("peer", node.peer_address());
         // Only now is the key known to fit the data.
         let equip = async {

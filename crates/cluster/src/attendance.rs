@@ -136,6 +136,14 @@ impl<M: Machine> Attendance<M> {
 
     async fn find_cluster(&self, survey: &Survey) -> Result<(), Setback> {
         let node = &self.node;
+        // Long enough for an election, if this node led before it lost its disk.
+        let quiet_for = node.life.summoned.lock().unwrap_or(self.started).elapsed();
+        if survey.seeds.is_empty()
+            && node.config.key_may_be_in_use
+            && quiet_for < node.config.tuning.election_timeout * 3
+        {
+            return Err(Setback::Waiting("listening for a cluster that has this key, before founding one".into()));
+        }
         match founding::decide(&node.hello(), node.config.bootstrap_expect, &survey.seeds) {
             Decision::Wait { pledge, reason } => {
                 *node.life.pledge.lock() = pledge;

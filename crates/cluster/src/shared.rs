@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 pub(crate) type Raft<M> = openraft::Raft<TypeConfig, StateMachine<Replica<M>>>;
 pub(crate) type CallHandler = Arc<dyn Fn(Bytes) -> BoxFuture<'static, Bytes> + Send + Sync>;
@@ -52,6 +52,10 @@ pub(crate) struct Shared<M: Machine> {
 #[derive(Default)]
 pub(crate) struct Life {
     pub(crate) pledge: Mutex<Option<Founders>>,
+    /// When some other cluster last called, taking this node for its member.
+    pub(crate) summoned: Mutex<Option<Instant>>,
+    /// The address of the last member of a cluster to greet this node while it had none.
+    pub(crate) caller: Mutex<Option<String>>,
     pub(crate) data_key: OnceLock<[u8; 32]>,
     pub(crate) formed: watch::Sender<bool>,
     /// Formed, and in touch with a majority not long ago.

@@ -89,6 +89,7 @@ impl<M: Machine> Shared<M> {
     fn open(&self, envelope: Envelope) -> Result<Bytes, Status> {
         let Envelope { cluster, recipient, body } = envelope;
         if self.peers.cluster() != Some(cluster) {
+            *self.life.summoned.lock() = Some(Instant::now());
             return Err(Status::failed_precondition(format!("it is not in cluster {cluster:016x}")));
         }
         if recipient != self.id {
@@ -168,7 +169,12 @@ impl<M: Machine> Peer for Service<M> {
     async fn greet(&self, request: Request<Greeting>) -> Result<Response<Greeting>, Status> {
         let me = self.node.hello();
         match me.read(request.get_ref(), "that called") {
-            Ok(hello) => self.node.peers.learn(&hello.card),
+            Ok(hello) => {
+                self.node.peers.learn(&hello.card);
+                if me.cluster.is_none() && hello.cluster.is_some() {
+                    *self.node.life.caller.lock() = Some(hello.card.address);
+                }
+            }
             Err(error) => self.complain(error),
         }
         Ok(Response::new(me.to_greeting()))

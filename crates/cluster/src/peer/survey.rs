@@ -13,7 +13,7 @@ use std::net::SocketAddr;
 type Greeted = Result<Hello, PeerError>;
 
 pub(crate) struct Survey {
-    /// The entries of `--join`, in order.
+    /// The entries of `--join` in order or, without any, the member of a cluster that has called.
     pub(crate) seeds: Vec<Seed>,
     /// Every answer but this node's own.
     others: Vec<Greeted>,
@@ -46,11 +46,13 @@ impl<M: Machine> Shared<M> {
         let me = self.hello();
         let roster = self.roster();
         let committed = roster.members.values().filter(|member| member.card.id != self.id);
-        let mut asked: BTreeSet<&String> = self.config.join.iter().chain([&me.card.address]).collect();
+        let caller = Vec::from_iter(self.life.caller.lock().clone());
+        let seeds = if self.config.join.is_empty() { &caller } else { &self.config.join };
+        let mut asked: BTreeSet<&String> = seeds.iter().chain([&me.card.address]).collect();
         let members = me.addresses.iter().chain(committed.map(|member| &member.card.address));
         let members: Vec<_> = members.filter(|address| is_dialable(address) && asked.insert(address)).collect();
         let (listed, members) = join(
-            join_all(self.config.join.iter().map(|name| self.peers.greet_all(name, &me))),
+            join_all(seeds.iter().map(|name| self.peers.greet_all(name, &me))),
             join_all(members.into_iter().map(|address| self.peers.greet(address, &me))),
         )
         .await;
