@@ -75,6 +75,38 @@ async fn restored_backup_holds_unfinished_work_until_it_is_released() {
 }
 
 #[tokio::test]
+async fn restored_campaign_does_not_reboot_the_fleet_again() {
+    let _room = room_for(2).await;
+    let mut node = Node::start("").await;
+    let (fleet, acsctl) = (register(unwakeable(node.fleet_config())).await, node.acsctl());
+    let created = acsctl.json("task create --filter '' --reboot --yes").await;
+    let task = created["id"].as_str().unwrap();
+    let reboots = || fleet.devices().map(|device| device.ledger().received("Reboot")).collect::<Vec<_>>();
+    let call_all = async || {
+        for device in fleet.devices() {
+            // One that is rebooting cannot.
+            let _ = device.inform(&[event_code::CONNECTION_REQUEST]).await;
+        }
+        state(&acsctl, task).await
+    };
+    acsctl.json("snapshot save backup").await;
+    wait_until("the campaign", async || call_all().await == "SUCCEEDED").await;
+
+    node.write("key", fs::read(node.data_dir().join("cluster.key")).unwrap());
+    node.wipe().await;
+    acsctl.json("snapshot restore backup --data-dir data --cluster-key-file key").await;
+    node.flags = "--cluster-key-file key".into();
+    node.restart().await;
+    for device in fleet.devices() {
+        call(&device).await;
+    }
+    assert_eq!((state(&acsctl, task).await, reboots()), ("HELD".into(), vec![1, 1]));
+    acsctl.json("task release --all-held --yes").await;
+    wait_until("the released campaign", async || call_all().await == "SUCCEEDED").await;
+    assert_eq!(reboots(), [2, 2]);
+}
+
+#[tokio::test]
 async fn without_a_majority_nothing_is_acknowledged_and_a_survivor_is_recovered_only_deliberately() {
     let _room = room_for(5).await;
     let mut nodes = Cluster::start(4, "").await.nodes;

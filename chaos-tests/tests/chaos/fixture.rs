@@ -1,13 +1,13 @@
 //! The stored format: a committed data directory, with a snapshot and a log after it, must open whole.
 //!
 //! `answers.json` holds what the API said when the directory was made. Later releases may say more, but nothing else.
-//! Until a format is released, `REMAKE_FIXTURE=1` makes this test write the fixture anew.
+//! Until a format is released, `REMAKE_FIXTURE=1 cargo test --workspace first_stored_format` writes the fixture anew.
 
 use crate::disks::copy;
 use crate::room_for;
-use acs_sim::{Calling, FleetConfig, Model, event_code};
+use acs_sim::{Calling, DeviceHandle, FleetConfig, Model, event_code};
 use acsd_chaos_tests::{PROVISIONING_CODE, assert_replicas_agree};
-use acsd_testbed::{Node, command, register, run};
+use acsd_testbed::{Acsctl, Node, command, register, run};
 use serde_json::{Map, Value};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -77,7 +77,7 @@ fn answer_may_gain_fields_but_not_lose_or_change_any() {
 async fn remake() {
     let mut node = node();
     node.restart().await;
-    let (acsctl, mut lines) = (node.acsctl(), vec!["device list".to_owned()]);
+    let (acsctl, mut lines) = (node.acsctl(), vec!["device list".to_owned(), "group list".to_owned()]);
     node.write("wake-login", "waker:sesame");
     for first_number in [1, 3] {
         let (models, quirks) = (vec![Model::tr098(), Model::tr181()], vec!["wake-bad-url".parse().unwrap()]);
@@ -105,8 +105,10 @@ async fn remake() {
         let cancelled = acsctl.queue(&router.id(), "--factory-reset").await;
         acsctl.json(&format!("task cancel {cancelled}")).await;
         lines.push(format!("task get {cancelled}"));
+        lines.extend(run_campaigns(&acsctl, [&gateway, &router], first_number).await);
         for id in [gateway.id(), router.id()] {
             lines.extend([format!("device params {id} --reveal"), format!("event list --device {id}")]);
+            lines.push(format!("device history {id}"));
         }
         if first_number == 1 {
             acsctl.json("snapshot save backup").await;
@@ -122,4 +124,26 @@ async fn remake() {
         answers.insert(line.clone(), acsctl.json(&line).await);
     }
     fs::write(fixture().join("answers.json"), format!("{:#}\n", Value::Object(answers))).unwrap();
+}
+
+/// Leaves groups, a campaign that ran and one that was to recur, and returns the commands that show them.
+async fn run_campaigns(acsctl: &Acsctl, devices: [&DeviceHandle; 2], number: u32) -> Vec<String> {
+    acsctl.json(&format!("group create fixed-{number} {} {}", devices[0].id(), devices[1].id())).await;
+    acsctl.json(&format!("group create dynamic-{number} --filter tags:vip")).await;
+    let create = async |flags: String| {
+        let task = acsctl.json(&format!("task create --yes {flags}")).await;
+        task["id"].as_str().unwrap().to_owned()
+    };
+    let recurring = create(format!("--group dynamic-{number} --reboot --cron '0 3 29 2 *' --time-zone UTC")).await;
+    acsctl.json(&format!("task cancel {recurring}")).await;
+    let ran = create(format!("--group fixed-{number} --get {PROVISIONING_CODE} --rate 50/s --max-in-flight 1")).await;
+    let has_ended = async || {
+        for device in devices {
+            let _ = device.inform(&[event_code::CONNECTION_REQUEST]).await;
+        }
+        acsctl.json(&format!("task get {ran}")).await["state"] == "FAILED"
+    };
+    acsd_testbed::wait_until("the campaign to fail on the router", has_ended).await;
+    let tasks = [format!("task get {recurring}"), format!("task get {ran}"), format!("task runs {ran}")];
+    tasks.into_iter().chain([format!("group devices fixed-{number}")]).collect()
 }
