@@ -4,6 +4,7 @@
 
 mod adapting;
 mod behaviours;
+mod campaigns;
 mod diagnostics;
 mod limits;
 mod program;

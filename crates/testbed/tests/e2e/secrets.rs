@@ -5,18 +5,18 @@ use acsd_testbed::{Node, PASSWORD, RawDevice};
 use std::path::Path;
 
 /// Every secret has this in it. It does not compress, so a search finds it in compressed data too, or nearly always.
-const MARK: &str = "Zq7xK2";
+pub(crate) const MARK: &str = "Zq7xK2";
 const INFORMED: &str = "Device.ManagementServer.ConnectionRequestPassword";
 const READ: &str = "Device.WiFi.AccessPoint.1.Security.KeyPassphrase";
 const WRITTEN: &str = "Device.PPP.Interface.1.Password";
 
-fn assert_clean(what: &str, bytes: &[u8]) {
+pub(crate) fn assert_clean(what: &str, bytes: &[u8]) {
     for secret in [MARK, PASSWORD] {
         assert!(!String::from_utf8_lossy(bytes).contains(secret), "{what} has a secret in clear");
     }
 }
 
-fn assert_files_are_clean(path: &Path) {
+pub(crate) fn assert_files_are_clean(path: &Path) {
     match path.read_dir() {
         Ok(entries) => entries.for_each(|entry| assert_files_are_clean(&entry.unwrap().path())),
         Err(_) => assert_clean(&path.display().to_string(), &std::fs::read(path).unwrap()),
