@@ -2,15 +2,13 @@
 
 use crate::client::Client;
 use crate::failure::{Failure, Result};
-use crate::input::Change;
+use crate::input::{Change, text_of};
 use crate::output::Output;
 use crate::{group, terminal};
 use acsd_proto::v1::{Group, PutGroupRequest};
 use std::collections::BTreeSet;
-use std::io::Read;
+use std::fs::File;
 use std::path::PathBuf;
-
-const MAX_BYTES: u64 = 16 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Command {
@@ -62,16 +60,7 @@ impl Command {
 
     fn read(&self) -> std::result::Result<Vec<PutGroupRequest>, Box<dyn std::error::Error>> {
         let is_piped = self.file.as_os_str() == "-";
-        let source: Box<dyn Read> =
-            if is_piped { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(&self.file)?) };
-        let mut bytes = Vec::new();
-        if source.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
-            return Err(format!("it has over {} MiB; divide it", MAX_BYTES >> 20).into());
-        }
-        let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
-        if is_damaged {
-            return Err("it is not UTF-8; save it in that encoding".into());
-        }
+        let text = if is_piped { text_of(std::io::stdin()) } else { File::open(&self.file).and_then(text_of) }?;
         let documents: Vec<Document> = serde_saphyr::from_multiple(&text)?;
         let mut names = BTreeSet::new();
         if let Some(twice) = documents.iter().find(|document| !names.insert(document.name.trim())) {

@@ -3,10 +3,13 @@
 use crate::failure::{Failure, Result};
 use crate::terminal;
 use jiff::{Span, SpanRelativeTo};
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 use std::time::Duration;
 
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 86_400);
+const MAX_FILE_BYTES: u64 = 16 << 20;
 
 pub(crate) fn duration(text: &str) -> std::result::Result<Duration, String> {
     let span = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
@@ -16,11 +19,24 @@ pub(crate) fn duration(text: &str) -> std::result::Result<Duration, String> {
         .ok_or_else(|| "write a duration above zero and up to 3650d, with its unit: 30s, 5m, 1h30m or 7d".into())
 }
 
-/// A file's text, without the byte order mark and final line ends that editors add.
+/// UTF-8, unless a byte order mark says otherwise.
+pub(crate) fn text_of(source: impl Read) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("it has over {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into()),
+        _ => Err(io::Error::other("it is not UTF-8; save it in that encoding")),
+    }
+}
+
+/// A file's text, without the final line ends that editors add.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let text = std::fs::read_to_string(path)
+    let text = File::open(path)
+        .and_then(text_of)
         .map_err(|error| Failure::Usage(format!("cannot read {}: {error}", path.display())))?;
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
+    Ok(text.trim_end_matches(['\r', '\n']).to_owned())
 }
 
 /// A secret from a file. Nobody will see it again, so anything doubtful is refused now.
@@ -103,5 +119,9 @@ mod tests {
         assert_eq!(read("\u{feff}open sesame\r\n\r\n").as_deref(), Some("open sesame"));
         assert_eq!(read("open sesame \n"), None);
         assert_eq!(read("\n"), None);
+        let from_powershell: Vec<u8> = "\u{feff}sésame\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        std::fs::write(file.path(), from_powershell).unwrap();
+        assert_eq!(read_secret(file.path()).ok().as_deref(), Some("sésame"));
+        assert!(text_of(io::repeat(b'a')).unwrap_err().to_string().contains("16 MiB"));
     }
 }

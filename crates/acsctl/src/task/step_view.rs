@@ -72,10 +72,12 @@ pub(super) fn details(step: &Step, result: Option<&StepResult>) -> Vec<Vec<Strin
         let faults = result.fault.iter().flat_map(|fault| &fault.parameters);
         rows.extend(faults.map(|one| vec![one.path.clone(), fault(one.code, &one.text)]));
     }
+    let is_done = result.is_some_and(|result| result.fault.is_none());
+    let unread = |path: &String| [path.clone()].into_iter().chain(is_done.then(|| "nothing is there".into())).collect();
     match &step.kind {
         _ if !rows.is_empty() => rows,
-        Some(Kind::Get(get)) => get.paths.iter().map(|path| vec![path.clone()]).collect(),
-        Some(Kind::GetAttributes(get)) => get.paths.iter().map(|path| vec![path.clone()]).collect(),
+        Some(Kind::Get(get)) => get.paths.iter().map(unread).collect(),
+        Some(Kind::GetAttributes(get)) => get.paths.iter().map(unread).collect(),
         Some(Kind::Set(set) | Kind::Verify(set)) => set.values.iter().map(value).collect(),
         Some(Kind::EnsureRow(ensure)) => ensure.values.iter().map(value).collect(),
         Some(Kind::SetAttributes(set)) => set.attributes.iter().map(attributes).collect(),

@@ -60,6 +60,8 @@ async fn wildcards_reach_every_row_and_keep_secrets_masked() {
     let channels: Vec<_> = items(&task["run"]["results"][1]["values"]).iter().map(|one| &one["value"]).collect();
     assert_eq!(channels, ["6", "36"]);
     assert!(!task.to_string().contains("correct-horse"), "{task:#}");
+    let unmatched = format!("task create --device {} --get {MAPPINGS}*.Enable --wait -o table", fleet.device(0).id());
+    assert!(acsctl.run(&unmatched).await.stdout.contains("nothing is there"));
     for number in [1, 2] {
         let path = format!("Device.WiFi.AccessPoint.{number}.Security.KeyPassphrase");
         assert_eq!(fleet.device(0).value(&path).as_deref(), Some("correct-horse"));
