@@ -5,9 +5,11 @@
 use crate::records::{self, Table};
 use acsd_machine::{Records, RecordsMut, StorageError};
 use acsd_model::{Activity, Device, DeviceId, DeviceNumber, Mac, MacSource, Model, Time};
+use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 const DEVICES_IN_PAGE: usize = 64;
@@ -18,7 +20,10 @@ pub(crate) struct Fleet {
     /// By device number. A deleted device leaves a hole.
     devices: Vec<Option<Device>>,
     activities: Vec<Option<Activity>>,
-    numbers: BTreeMap<DeviceId, DeviceNumber>,
+    /// By the hash of the id. Nothing iterates over it, so its order may differ between nodes.
+    numbers: HashTable<DeviceNumber>,
+    /// Keyed at random, as devices choose their own ids.
+    hasher: RandomState,
     models: BTreeSet<Arc<Model>>,
     unsettled_devices: BTreeSet<usize>,
     unsettled_activities: BTreeSet<usize>,
@@ -49,9 +54,8 @@ impl Fleet {
         records::for_each(records, &Table::Activity.key([]), |_, page: Vec<Option<Activity>>| {
             fleet.activities.extend(page)
         })?;
-        let numbered = fleet.devices.iter().zip(0..);
-        fleet.numbers =
-            numbered.filter_map(|(row, number)| Some((row.as_ref()?.id.clone(), DeviceNumber(number)))).collect();
+        fleet.numbers = HashTable::with_capacity(fleet.devices.len());
+        (0..fleet.end()).for_each(|number| fleet.index(DeviceNumber(number)));
         let agree = fleet.devices.iter().map(Option::is_some).eq(fleet.activities.iter().map(Option::is_some));
         if agree { Ok(fleet) } else { Err(StorageError("the device and activity tables disagree".into())) }
     }
@@ -92,7 +96,15 @@ impl Fleet {
     }
 
     pub(crate) fn number_of(&self, id: &str) -> Option<DeviceNumber> {
-        self.numbers.get(id).copied()
+        self.numbers.find(self.hasher.hash_one(id), |number| id_of(&self.devices, *number) == Some(id)).copied()
+    }
+
+    /// Lets [`Self::number_of`] find the device of this number, if there is one.
+    fn index(&mut self, number: DeviceNumber) {
+        let hash = |number: &DeviceNumber| id_of(&self.devices, *number).map(|id| self.hasher.hash_one(id));
+        if let Some(own) = hash(&number) {
+            self.numbers.insert_unique(own, number, |other| hash(other).expect("only devices that exist are indexed"));
+        }
     }
 
     pub(crate) fn get(&self, number: DeviceNumber) -> Option<(&Device, &Activity)> {
@@ -114,16 +126,16 @@ impl Fleet {
 
     pub(crate) fn add(&mut self, device: Device, activity: Activity) -> DeviceNumber {
         let number = DeviceNumber(self.end());
-        self.numbers.insert(device.id.clone(), number);
         self.devices.push(Some(device));
         self.activities.push(Some(activity));
+        self.index(number);
         self.unsettle(number);
         number
     }
 
     pub(crate) fn remove(&mut self, number: DeviceNumber) -> Option<(Device, Activity)> {
         let device = self.devices.get_mut(number.0 as usize)?.take()?;
-        self.numbers.remove(&device.id);
+        self.numbers.find_entry(self.hasher.hash_one(device.id.as_str()), |other| *other == number).ok()?.remove();
         self.release(&device.model);
         self.unsettle(number);
         Some((device, self.activities[number.0 as usize].take()?))
@@ -156,6 +168,10 @@ impl Fleet {
         self.unsettled_devices.insert(number.0 as usize / DEVICES_IN_PAGE);
         self.unsettled_activities.insert(number.0 as usize / ACTIVITIES_IN_PAGE);
     }
+}
+
+fn id_of(devices: &[Option<Device>], number: DeviceNumber) -> Option<&str> {
+    Some(devices.get(number.0 as usize)?.as_ref()?.id.as_str())
 }
 
 impl<'a> DevicePage<'a> {
