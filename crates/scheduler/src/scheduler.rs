@@ -32,7 +32,7 @@ pub struct Request {
     pub device: DeviceNumber,
     /// Ask even if it is about to call.
     pub is_awaited: bool,
-    /// Many are waiting, so give up soon. A device that fails by that is given its full time when it is retried.
+    /// Many of its weight are waiting, so give up soon. A device that fails by that is given its full time when it is retried.
     pub is_hurried: bool,
 }
 
@@ -194,7 +194,7 @@ impl Scheduler {
         (case.tries, case.last_contact) = (case.tries.saturating_add(1), facts.last_contact);
         self.put(device, Some(case.enter(Phase::Asking, None)));
         self.pace.spend_one();
-        let is_crowded = self.prompt.len_at(place.weight) + self.asking > slots / 2;
+        let is_crowded = self.prompt.len_at(place.weight) > slots / 2;
         Some(Request { device, is_awaited: facts.need.is_awaited, is_hurried: is_crowded && case.tries == 1 })
     }
 

@@ -60,6 +60,18 @@ fn a_help_desk_task_passes_a_campaign_that_fills_the_node() {
 }
 
 #[test]
+fn a_help_desk_task_gets_a_socket_and_its_full_time_while_a_campaign_has_the_rest() {
+    let mut world = World::new(14, 1, 10_000);
+    (0..20_000).for_each(|_| _ = world.add(Kind::Unanswering, CAMPAIGN));
+    world.run_until(1);
+    let device = world.add(Kind::Unanswering, HELP_DESK);
+    world.nudge(device);
+    world.run_until(6);
+    assert!(world.most_asking > SOCKETS * 9 / 10);
+    assert!(world.devices[device].asked_at == [Time(1000)] && world.devices[device].notes.is_empty());
+}
+
+#[test]
 fn light_work_gets_through_while_heavy_work_keeps_the_node_full() {
     let mut world = World::new(11, 1, 500);
     let heavy = WakeNeed { weight: Weight(100), ..CAMPAIGN };

@@ -26,6 +26,19 @@ async fn a_device_in_session_is_asked_only_afterwards() {
 }
 
 #[tokio::test]
+async fn several_tasks_share_one_request() {
+    let (bench, device) = (Bench::new(Settings::default()).await, MockDevice::accepting().await);
+    let (id, _) = bench.add(&device.url()).await;
+    for _ in 0..5 {
+        bench.give_task(&id).await;
+        device.has_had(1).await;
+    }
+    let counted = bench.sessions.counted.load(SeqCst);
+    until("many turns", || (bench.sessions.counted.load(SeqCst) > counted + 20).then_some(())).await;
+    assert_eq!(device.count(), 1);
+}
+
+#[tokio::test]
 async fn a_full_node_asks_nobody_and_says_how_busy_it_is() {
     let (bench, device) = (Bench::new(Settings::default()).await, MockDevice::accepting().await);
     bench.sessions.others.store(CAPACITY, SeqCst);
