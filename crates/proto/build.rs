@@ -20,6 +20,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         .compile_well_known_types(true)
         .extern_path(".google.protobuf", "::pbjson_types")
+        .extern_path(".google.protobuf.Timestamp", "crate::Timestamp")
         .compile_fds(compiler.file_descriptor_set())?;
     // Scripts should find `"count": 0` where they look for a count. Fields with presence stay absent when unset.
     pbjson_build::Builder::new().register_descriptors(&descriptors)?.emit_fields().build(&[".acsd"])?;

@@ -1,7 +1,10 @@
 //! The gRPC API's messages, clients and servers, generated from `proto/`. With serde, messages have their proto3
 //! JSON form.
 
-pub use pbjson_types::{Duration, Empty, Timestamp};
+mod timestamp;
+
+pub use pbjson_types::{Duration, Empty};
+pub use timestamp::Timestamp;
 
 /// The encoded `FileDescriptorSet` of the API, for reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

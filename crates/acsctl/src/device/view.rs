@@ -49,10 +49,15 @@ impl Row for Parameter {
             Some("") => "\"\"",
             Some(value) => value,
         };
+        let access = match (self.writable_known, self.writable) {
+            (false, _) => "-",
+            (true, false) => "r",
+            (true, true) => "rw",
+        };
         vec![
             self.path.clone(),
             or_dash(self.r#type.trim_start_matches("xsd:")),
-            if self.writable { "rw" } else { "r" }.into(),
+            access.into(),
             age(self.read_time),
             value.into(),
         ]

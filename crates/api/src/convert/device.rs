@@ -40,6 +40,7 @@ pub(crate) fn parameter(
         value,
         r#type: if path::is_object(path) { "object".into() } else { kind },
         writable: node.writable.unwrap_or_default(),
+        writable_known: node.writable.is_some(),
         read_time: node.read_at(last_contact).map(timestamp),
         masked: masked.unwrap_or_default(),
     }

@@ -41,11 +41,12 @@ async fn every_step(model: Model, ssid: &str, table: &str) {
     let misspelt = acsctl.failed_task(&id, &format!("--set {root}Time.NTPSever1=a --reboot")).await;
     assert!(misspelt["run"]["statusMessage"].as_str().unwrap().contains("Time.NTPSever1"), "{misspelt:#}");
 
+    assert_eq!(acsctl.params(&id, &interval).await[&interval]["writableKnown"], false);
     assert_eq!(first_result("--refresh ''").await["rpcCount"], 2);
     assert_tree_is_stored(&acsctl, &device).await;
     let stored = &acsctl.params(&id, &interval).await[&interval];
     assert_eq!((&stored["type"], &stored["writable"]), (&json!("xsd:unsignedInt"), &json!(true)));
-    assert!(stored["readTime"].is_string());
+    assert!(stored["writableKnown"] == true && stored["readTime"].as_str().unwrap().ends_with('Z'), "{stored}");
     assert_eq!(acsctl.json(&format!("device get {id}")).await["mac"].as_str().unwrap().len(), 17);
     acsctl.task(&fleet.device(1).id(), "--refresh ''").await;
     assert_tree_is_stored(&acsctl, &fleet.device(1)).await;
