@@ -17,11 +17,11 @@ impl Stage {
     /// Midnight UTC on Wednesday 24 March 2027, four days before Europe's clocks go forward.
     pub const OPENING: Time = Time::from_seconds(1_805_846_400);
 
-    /// A fleet of this many devices, numbered from 0.
+    /// A fleet of this many devices, numbered from 0, that last called an hour before the opening.
     pub fn new(devices: u32) -> Self {
-        let mut stage = Self { memory: MemoryState::default(), now: Self::OPENING };
+        let mut stage = Self { memory: MemoryState::default(), now: Self::OPENING - Duration::from_hours(1) };
         (0..devices).for_each(|device| _ = stage.inform(device, Some(Start::Bootstrap), ""));
-        stage
+        Self { now: Self::OPENING, ..stage }
     }
 
     /// The id of the device that was given this number.

@@ -32,8 +32,10 @@ fn a_week_of_scheduling() {
     }
     assert!(times.windows(2).all(|pair| pair[1] - pair[0] >= 30 * MINUTE));
     // Ten fit a night, and eight the night that is an hour short.
+    let nights: Vec<_> = times.chunk_by(|a, b| *b - *a < 12 * HOUR).map(<[_]>::len).collect();
+    assert_eq!(nights, [10, 10, 10, 8, 10, 10, 1]);
     let counts = world.stage.task(reboots).course.counts;
-    assert_eq!((times.len(), counts.succeeded, counts.expired, world.state(reboots)), (58, 58, 2, RunState::Expired));
+    assert_eq!((counts.succeeded, counts.expired, world.state(reboots)), (59, 1, RunState::Expired));
 }
 
 #[test]

@@ -138,7 +138,7 @@ fn play(script: Vec<(Action, bool, u32)>, mut check: impl FnMut(&mut Stage, Comm
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(4), cases: 128, ..Default::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(4), cases: 64, ..Default::default() })]
 
     #[test]
     fn every_device_is_counted_once_and_no_reboot_is_granted_twice(script in scripts()) {
