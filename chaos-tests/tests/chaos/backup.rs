@@ -130,6 +130,7 @@ async fn without_a_majority_nothing_is_acknowledged_and_a_survivor_is_recovered_
     wait_until("the survivor to stop being ready", async || !nodes[0].is_ready().await).await;
     assert!(!nodes[2].is_ready().await);
     nodes[2].wipe().await;
+    nodes[2].write(&format!("{}.log", nodes[2].name), "");
 
     let recover = "member recover --data-dir data --cluster-key-file cluster.key";
     assert_fails(&acsctl, &format!("{recover} --yes"), 1, "in use by another acsd").await;
@@ -143,13 +144,15 @@ async fn without_a_majority_nothing_is_acknowledged_and_a_survivor_is_recovered_
     assert!(acsctl.json(&format!("{recover} --dry-run")).await["index"].is_string());
     acsctl.json(&format!("{recover} --yes")).await;
 
+    // An old member that is started by mistake neither captures an empty node nor drives out the recovered one.
+    nodes[1].spawn();
+    nodes[2].spawn();
+    nodes[2].logged(&["waiting for the cluster of peer", &nodes[1].name]).await;
     nodes[0].restart().await;
     call(&device).await;
     assert_eq!((state(&acsctl, &task).await, device.ledger().received("Reboot")), ("HELD".into(), 0));
     let mut fresh = newcomer("fresh", &nodes[0], &nodes[0].home().join("cluster.key"));
     fresh.spawn();
-    nodes[2].spawn();
-    nodes[1].spawn();
     assert_gives_up(&mut nodes[1], "another cluster's data").await;
     assert!(settled(&fresh, 3).await.devices >= 2);
     assert_replicas_agree(&fresh, 3).await;

@@ -1,6 +1,7 @@
 //! What a fresh node does about the peers that it was told to join.
 //!
-//! It joins a cluster if any peer is in one. Otherwise only the first N peers can found one, all fresh and all agreeing.
+//! If any peer is in a cluster, it joins that once it works. Otherwise only the first N peers can found one, all fresh
+//! and all agreeing.
 //! Of those, the lowest id proposes the set of founders, each of the others pledges itself to that one proposal, and the
 //! proposer founds once all have. A node pledges to one set at a time, so two overlapping sets cannot both be founded.
 
@@ -29,8 +30,14 @@ pub(crate) enum Decision {
 pub(crate) fn decide(me: &Hello, expect: Option<usize>, seeds: &[Seed]) -> Decision {
     let id = me.card.id;
     let peers = || seeds.iter().flat_map(|seed| &seed.nodes).filter(|node| node.card.id != id);
-    if let Some((_, cluster)) = peers().filter_map(|node| Some((node.leader.is_some(), node.cluster?))).max() {
+    // Joining is for good, and a cluster without a majority may be the one that a restore has replaced.
+    let is_joinable = |node: &&Hello| node.is_ready || node.voters.contains(&id);
+    if let Some(cluster) = peers().filter(is_joinable).filter_map(|node| node.cluster).max() {
         return Decision::Join(cluster);
+    }
+    if let Some(peer) = peers().find(|node| node.cluster.is_some()) {
+        let reason = format!("waiting for the cluster of peer {} to have a majority of its voters", peer.card.name);
+        return Decision::Wait { pledge: me.pledge.clone(), reason };
     }
     if seeds.is_empty() {
         return Decision::Found([id].into());
@@ -117,10 +124,10 @@ mod tests {
             return None;
         }
         match decide(&nodes[at], Some(expect), &seeds(nodes, list)) {
-            Decision::Join(cluster) => nodes[at].cluster = Some(cluster),
+            Decision::Join(cluster) => (nodes[at].cluster, nodes[at].is_ready) = (Some(cluster), true),
             Decision::Wait { pledge, .. } => nodes[at].pledge = pledge,
             Decision::Found(founders) => {
-                nodes[at].cluster = Some(at as u64);
+                (nodes[at].cluster, nodes[at].is_ready) = (Some(at as u64), true);
                 return Some(founders);
             }
         }
@@ -152,10 +159,14 @@ mod tests {
     }
 
     #[test]
-    fn any_peer_in_a_cluster_is_joined_instead() {
+    fn peers_cluster_is_joined_instead_once_it_works_or_needs_this_vote() {
         let mut nodes = fresh(4);
-        nodes[3].cluster = Some(77);
-        assert_eq!(decide(&nodes[0], Some(3), &seeds(&nodes, &[0, 1, 2, 3])), Decision::Join(77));
+        let decision = |nodes: &[Hello], at: usize| decide(&nodes[at], Some(3), &seeds(nodes, &[0, 1, 2, 3]));
+        (nodes[3].cluster, nodes[3].leader, nodes[3].voters) = (Some(77), Some(9), [1, 3, 9].into());
+        assert!(matches!(decision(&nodes, 0), Decision::Wait { pledge: None, reason } if reason.contains("node-3")));
+        assert_eq!(decision(&nodes, 1), Decision::Join(77));
+        (nodes[2].cluster, nodes[2].is_ready) = (Some(5), true);
+        assert_eq!(decision(&nodes, 0), Decision::Join(5));
     }
 
     #[test]

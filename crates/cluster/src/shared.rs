@@ -105,7 +105,9 @@ impl<M: Machine> Shared<M> {
             leader: self.leader(),
             pledge: self.life.pledge.lock().clone(),
             addresses: self.everyone().into_iter().filter_map(|id| self.peers.address_of(id)).collect(),
-            ..Hello::fresh(self.card())
+            is_ready: self.life.ready.load(SeqCst),
+            voters: self.membership().voter_ids().collect(),
+            card: self.card(),
         }
     }
 

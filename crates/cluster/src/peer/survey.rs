@@ -100,7 +100,7 @@ impl Survey {
         if self.others.iter().flatten().any(|hello| hello.cluster == Some(ours)) {
             return None;
         }
-        let mut working = self.seeds.iter().flat_map(|seed| &seed.nodes).filter(|hello| hello.leader.is_some());
+        let mut working = self.seeds.iter().flat_map(|seed| &seed.nodes).filter(|hello| hello.is_ready);
         working.find_map(|hello| Some((hello.card.name.as_str(), hello.cluster.filter(|theirs| *theirs != ours)?)))
     }
 }

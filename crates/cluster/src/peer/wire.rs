@@ -8,6 +8,7 @@ use acsd_store::{Batch, NodeId, TypeConfig};
 use bytes::Bytes;
 use openraft::raft::{TransferLeaderRequest, VoteRequest};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::collections::BTreeSet;
 
 pub(crate) const MAX_ENTRIES_A_MESSAGE: usize = 64;
 pub(super) const MAX_MESSAGE_BYTES: usize = (MAX_ENTRIES_A_MESSAGE + 1) * MAX_COMMAND_BYTES;
@@ -23,6 +24,9 @@ pub(crate) struct Hello {
     pub(crate) pledge: Option<Founders>,
     /// Where it believes the members to be.
     pub(crate) addresses: Vec<String>,
+    /// Whether it was lately in touch with a majority. `leader` may be from before a restart.
+    pub(crate) is_ready: bool,
+    pub(crate) voters: BTreeSet<NodeId>,
 }
 
 /// Each is answered with an [`Answer`] of the type named.
@@ -81,7 +85,15 @@ pub(crate) enum PeerError {
 
 impl Hello {
     pub(crate) fn fresh(card: Card) -> Self {
-        Self { card, cluster: None, leader: None, pledge: None, addresses: Vec::new() }
+        Self {
+            card,
+            cluster: None,
+            leader: None,
+            pledge: None,
+            addresses: Vec::new(),
+            is_ready: false,
+            voters: BTreeSet::new(),
+        }
     }
 
     pub(super) fn to_greeting(&self) -> Greeting {
