@@ -37,7 +37,8 @@ pub(crate) async fn converse<R: Reader>(
     inform: Inform,
 ) -> Ending {
     let phases = async {
-        let offered = header.supported_versions;
+        // The older namespaces have no header to answer with, and say the version themselves.
+        let offered = header.supported_versions.filter(|_| header.namespace.0 >= 2);
         let use_version = offered.as_ref().and_then(|offered| pick_version(offered));
         let reply = Header { id: header.id, use_version, ..Header::default() };
         if offered.is_some() && reply.use_version.is_none() {

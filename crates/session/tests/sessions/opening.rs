@@ -54,6 +54,13 @@ fn replies_use_the_namespace_id_and_best_version_of_the_inform() {
 }
 
 #[test]
+fn an_old_namespace_gets_no_header_that_its_schema_lacks() {
+    let header = Header { namespace: Namespace(0), supported_versions: Some(vec!["1.4".into()]), ..Header::default() };
+    let reply = Acs::new().open(Envelope { header, ..inform("1", &[BOOT], "") }).unwrap();
+    assert_eq!((reply.header.use_version, reply.body), (None, AcsMessage::Response(AcsResponse::Inform)));
+}
+
+#[test]
 fn a_report_is_acknowledged_only_once_it_is_committed() {
     let report = CpeRequest::TransferComplete { command_key: "unknown".into(), outcome: TransferOutcome::default() };
     let mut acs = opened();

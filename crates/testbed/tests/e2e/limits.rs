@@ -55,6 +55,7 @@ async fn a_device_is_turned_away_for_its_headers_or_versions_with_a_log_line() {
     node.logged(&["too large", "127.0.0.1"]).await;
 
     let mut device = node.raw_device("1");
+    device.header.namespace = acsd_cwmp::Namespace(2);
     device.header.supported_versions = Some(vec!["2.0".into()]);
     assert!(device.post(device.inform_xml(&["1 BOOT"])).await.body.contains("8006"));
     node.logged(&["CWMP version", &device.id()]).await;
