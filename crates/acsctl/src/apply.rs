@@ -32,6 +32,7 @@ struct Document {
 
 #[derive(serde::Deserialize)]
 enum Kind {
+    #[serde(alias = "group", alias = "GROUP")]
     Group,
 }
 
@@ -61,7 +62,14 @@ impl Command {
     fn read(&self) -> std::result::Result<Vec<PutGroupRequest>, Box<dyn std::error::Error>> {
         let is_piped = self.file.as_os_str() == "-";
         let text = if is_piped { text_of(std::io::stdin()) } else { File::open(&self.file).and_then(text_of) }?;
-        let documents: Vec<Document> = serde_saphyr::from_multiple(&text)?;
+        let documents: Vec<Document> = serde_saphyr::from_multiple(&text).map_err(|error| {
+            let hint = if text.contains('\u{a0}') {
+                "it has no-break spaces, which YAML does not take for spaces; "
+            } else {
+                ""
+            };
+            format!("{hint}{}", error.to_string().trim_start_matches("error: "))
+        })?;
         let mut names = BTreeSet::new();
         if let Some(twice) = documents.iter().find(|document| !names.insert(document.name.trim())) {
             return Err(format!("the group {} is there twice; keep one", twice.name).into());

@@ -13,7 +13,10 @@ pub(super) fn state(state: State) -> String {
 
 /// Where the task stands, on one line.
 pub(super) fn status(task: &Task) -> String {
-    format!("task {} {}: {}", task.id, state(task.state()), task.status_message)
+    match state(task.state()) {
+        state if task.status_message.starts_with(&state) => format!("task {} is {}", task.id, task.status_message),
+        state => format!("task {} {state}: {}", task.id, task.status_message),
+    }
 }
 
 pub(crate) fn target(task: &Task) -> String {

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const SAMPLE: u64 = 10;
+const TOO_SLOW: &str = "at this rate the task expires before it has reached every device; give a longer ttl";
 
 /// How a task is to be made.
 pub(super) struct Submission {
@@ -63,12 +64,19 @@ impl Backend {
 
     async fn submit(&self, order: Order, submission: Submission, vault: Vault) -> Result<v1::Task> {
         let membership = self.membership(&order.target)?;
-        let warnings = match &membership {
+        let mut warnings = match &membership {
             Membership::Dynamic(filter) => self.check_paths(&scan::parse(filter)?).await?,
             Membership::Fixed(_) => Vec::new(),
         };
-        if submission.validate_only {
-            return self.preview(order, membership, warnings).await;
+        if submission.validate_only || order.limits.rate.is_some() {
+            let mut members = self.members(membership).await?;
+            order.only.iter().for_each(|only| members &= only);
+            let at_its_rate =
+                order.limits.rate.map(|rate| Duration::from_micros(rate.gap().saturating_mul(members.len())));
+            warnings.extend((at_its_rate > Some(order.lifetime)).then(|| TOO_SLOW.into()));
+            if submission.validate_only {
+                return Ok(v1::Task { warnings, ..self.preview(order, &members) });
+            }
         }
         if order.is_disruptive() && !order.is_for_one() && !submission.confirm_disruption {
             let remedy = "see how many with `validate_only`, then set `confirm_disruption`";
@@ -83,15 +91,7 @@ impl Backend {
         }
     }
 
-    async fn preview(&self, order: Order, membership: Membership, mut warnings: Vec<String>) -> Result<v1::Task> {
-        let mut members = self.members(membership).await?;
-        if let Some(only) = &order.only {
-            members &= only;
-        }
-        let at_its_rate = |gap: u64| Duration::from_micros(gap.saturating_mul(members.len()));
-        if order.limits.rate.is_some_and(|rate| at_its_rate(rate.gap()) > order.lifetime) {
-            warnings.push("at this rate the task expires before it has reached every device; give a longer ttl".into());
-        }
+    fn preview(&self, order: Order, members: &DeviceSet) -> v1::Task {
         let picks = members.iter().step_by(members.len().div_ceil(SAMPLE).max(1) as usize);
         let sample = self.view(|view| {
             picks.filter_map(|device| Some(view.row(DeviceNumber(device))?.device.id.to_string())).collect()
@@ -100,6 +100,6 @@ impl Backend {
         let mut task = draft(TaskId(0), Arc::new(order), now);
         task.course.counts.queued = members.len() as u32;
         let preview = Some(v1::Preview { count: count(members.len()), sample });
-        Ok(v1::Task { id: String::new(), preview, warnings, ..Snapshot { task, run: None, now }.summary() })
+        v1::Task { id: String::new(), preview, ..Snapshot { task, run: None, now }.summary() }
     }
 }

@@ -188,6 +188,7 @@ impl Task {
             }
             Obstacle::Recurs => format!("makes a task at {}", due()),
             Obstacle::NotDue => format!("waiting until {}", due()),
+            Obstacle::Starting if !self.order.windows().is_empty() => "due; its runs begin inside its windows".into(),
             Obstacle::Starting => "due, and about to start".into(),
             Obstacle::Window => match &self.course.window {
                 Some(window) => format!("waiting for its window, from {} to {}", when(window.start), when(window.end)),

@@ -27,6 +27,11 @@ impl Job {
         format!("{:08x}-{:x}-{}", cluster_id as u32, self.task.0, self.run.results.len())
     }
 
+    /// The task that a [`Self::step_key`] belongs to.
+    pub fn task_of_key(key: &str) -> Option<TaskId> {
+        u64::from_str_radix(key.split('-').nth(1)?, 16).ok().map(TaskId)
+    }
+
     /// Whether a change may have reached the device, and its outcome is not known.
     pub fn awaits_outcome(&self) -> bool {
         self.run.claim.as_ref().is_some_and(|claim| claim.key.is_some())

@@ -86,7 +86,22 @@ impl Apply<'_> {
             };
             settled.push((job, failure));
         }
+        settled.extend(self.reboot_shown_late(device, codes)?.map(|job| (job, None)));
         Ok(settled)
+    }
+
+    /// A run that was given up during its last step, a reboot, whose key this Inform names after all.
+    fn reboot_shown_late(&self, device: DeviceNumber, codes: &[InformCode]) -> Applied<Option<Job>> {
+        for key in codes.iter().map(|code| &code.command_key) {
+            if let Some(task) = Job::task_of_key(key).filter(|task| self.state.queue.run(*task, device).is_none())
+                && let Some(job) = self.view().job(task, device)?
+                && job.run.claim.as_ref().is_some_and(|claim| claim.key.as_ref() == Some(key))
+                && job.order.steps.get(job.run.results.len()..) == Some(&[Step::Reboot])
+            {
+                return Ok(Some(job));
+            }
+        }
+        Ok(None)
     }
 
     pub(super) fn end_step(&mut self, mut job: Job, output: StepOutput, failure: Option<Failure>) -> Applied<()> {

@@ -71,6 +71,13 @@ fn a_reboot_that_never_shows_is_unknown_and_says_whether_the_device_has_called()
     assert_eq!(tasks.map(|task| stage.state(task)), [RunState::Unknown; 2]);
     assert!(stage.job(tasks[0], 0).status().starts_with("the device has not come back"));
     assert!(stage.job(tasks[1], 1).status().starts_with("the device has called since, but has not restarted"));
+
+    // Only its own key shows, however late, that it did happen.
+    let key = stage.job(tasks[0], 0).step_key(0);
+    for device in [0, 0, 1] {
+        stage.inform(device, Some(Start::Boot), &key);
+    }
+    assert_eq!(tasks.map(|task| stage.state(task)), [RunState::Succeeded, RunState::Unknown]);
 }
 
 #[test]

@@ -44,6 +44,9 @@ async fn a_slow_task_is_paused_and_resumed_and_tells_the_time_left() {
     reaches(&acsctl, &slow, "/counts/succeeded", 1).await;
     assert_refused(&acsctl, &format!("task wait {slow} --wait=3s"), 1, "1 succeeded, 2 queued, about ").await;
 
+    let hopeless = format!("task create --filter '' --get {CODE} --rate 1/h --ttl 2h --at +1h");
+    assert!(acsctl.run(&hopeless).await.stderr.contains("at this rate the task expires"));
+
     let paused = create(&acsctl, &format!("--filter '' --set {CODE}=x --at +1h")).await;
     acsctl.json(&format!("task pause {paused}")).await;
     assert_eq!(acsctl.json(&format!("task reschedule {paused}")).await["state"], "PAUSED");

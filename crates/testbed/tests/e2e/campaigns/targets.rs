@@ -71,7 +71,7 @@ async fn a_dynamic_group_is_read_when_due_and_again_at_each_turn() {
 async fn groups_are_applied_from_yaml_as_editors_save_it() {
     let (node, acsctl, fleet) = start(2, |_| {}).await;
     let clean = format!(
-        "kind: Group\nname: 2027\ndevices:\n  - {}\n---\nkind: Group\nname: all\nmatch: product_class = \"Gateway\"\n",
+        "kind: Group\nname: 2027\ndevices:\n  - {}\n---\nkind: group\nname: all\nmatch: product_class = \"Gateway\"\n",
         fleet.device(0).id()
     );
     let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -87,6 +87,7 @@ async fn groups_are_applied_from_yaml_as_editors_save_it() {
         ("kind: Group\nname: b\nmatch:", "needs either `match`"),
         ("kind: Group\nname: b\nmatch: oui =", "nothing was applied"),
         ("kind: Group\nname: a\nmatch: tags:x", "twice"),
+        ("kind:\u{a0}Group\nname: b", "no-break spaces"),
         ("kind: Grupo\nname: b", "Grupo"),
     ] {
         node.write("wrong.yaml", format!("kind: Group\nname: a\ndevices: []\n---\n{second}"));
