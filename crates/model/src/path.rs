@@ -37,7 +37,7 @@ pub fn check(path: &str) -> Result<(), PathError> {
 
 /// Whether `path` names an object. The empty path is the top of the tree.
 pub fn is_object(path: &str) -> bool {
-    path.is_empty() || path.ends_with('.')
+    matches!(path.as_bytes(), [] | [.., b'.'])
 }
 
 /// Whether `path` is `ancestor` or lies under it.
@@ -47,8 +47,8 @@ pub fn covers(ancestor: &str, path: &str) -> bool {
 
 /// The object that holds `path`.
 pub fn parent(path: &str) -> &str {
-    let own = path.strip_suffix('.').unwrap_or(path);
-    own.rfind('.').map_or("", |dot| &path[..=dot])
+    let own = &path.as_bytes()[..path.len().saturating_sub(1)];
+    own.iter().rposition(|byte| *byte == b'.').map_or("", |dot| &path[..=dot])
 }
 
 /// The last segment, without a dot.

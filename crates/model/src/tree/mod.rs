@@ -64,6 +64,11 @@ impl Node {
         self.reading = newer.reading.or(self.reading.take());
         self.informed |= newer.informed;
     }
+
+    fn fall_back_on(&mut self, older: Self) {
+        let newer = std::mem::replace(self, older);
+        self.update(newer);
+    }
 }
 
 impl Tree {
@@ -102,31 +107,26 @@ impl Tree {
     }
 
     /// Adds what `node` knows to what is known of `path`. A name that is no path is skipped.
-    pub fn update(&mut self, mut path: String, mut node: Node) {
-        if path::check(&path).is_err() {
-            return;
+    pub fn update(&mut self, path: String, node: Node) {
+        if let Some((path, node)) = cleaned(path, node) {
+            self.join(path, node, Node::update);
         }
-        if !path::is_object(&path) && path::instance(path::leaf(&path)).is_some() && node.reading.is_none() {
-            path.push('.');
-        }
-        if path::is_object(&path) {
-            node = Node { writable: node.writable, ..Node::default() };
-        }
-        self.merge_node(path, node);
     }
 
     /// Adds all that `newer` knows.
-    pub fn merge(&mut self, newer: Self) {
-        if self.is_empty() {
-            *self = newer;
+    pub fn merge(&mut self, mut newer: Self) {
+        if newer.len() <= self.len() {
+            newer.0.into_iter().for_each(|(path, node)| self.join(path, node, Node::update));
         } else {
-            newer.0.into_iter().for_each(|(path, node)| self.merge_node(path, node));
+            // Moving the smaller tree is cheaper.
+            std::mem::swap(self, &mut newer);
+            newer.0.into_iter().for_each(|(path, older)| self.join(path, older, Node::fall_back_on));
         }
     }
 
-    fn merge_node(&mut self, path: String, node: Node) {
+    fn join(&mut self, path: String, node: Node, combine: fn(&mut Node, Node)) {
         match self.0.entry(path) {
-            btree_map::Entry::Occupied(known) => known.into_mut().update(node),
+            btree_map::Entry::Occupied(known) => combine(known.into_mut(), node),
             btree_map::Entry::Vacant(place) => drop(place.insert(node)),
         }
     }
@@ -169,4 +169,32 @@ impl Tree {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Corrupt> {
         unpack(bytes, &Shape::default())
     }
+}
+
+/// Gives what [`Tree::update`] would for each in turn, with far fewer comparisons of long paths.
+impl FromIterator<(String, Node)> for Tree {
+    fn from_iter<I: IntoIterator<Item = (String, Node)>>(nodes: I) -> Self {
+        let mut nodes: Vec<_> = nodes.into_iter().filter_map(|(path, node)| cleaned(path, node)).collect();
+        nodes.sort_by(|(left, _), (right, _)| left.cmp(right));
+        nodes.dedup_by(|(later_path, later), (path, node)| {
+            let is_repeat = later_path == path;
+            if is_repeat {
+                node.update(std::mem::take(later));
+            }
+            is_repeat
+        });
+        Self(nodes.into_iter().collect())
+    }
+}
+
+/// A row gets the dot that it lacks, and an object has no value.
+fn cleaned(mut path: String, mut node: Node) -> Option<(String, Node)> {
+    path::check(&path).ok()?;
+    if node.reading.is_none() && !path::is_object(&path) && path::instance(path::leaf(&path)).is_some() {
+        path.push('.');
+    }
+    if path::is_object(&path) {
+        node = Node { writable: node.writable, ..Node::default() };
+    }
+    Some((path, node))
 }

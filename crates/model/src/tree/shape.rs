@@ -113,19 +113,18 @@ impl Shape {
                 None => return false,
             }
         }
-        let mut empty_objects = Tree::default();
+        let mut fixed_objects = Vec::new();
         let nodes = tree.0.range_mut(object.to_owned()..);
         for ((path, node), position) in nodes.zip(examples) {
             let example = &self.entries[position];
             node.writable = node.writable.or(wire::node(example.flags, None, Time(0)).writable);
             if path::is_object(path) {
-                for fixed in self.fixed_objects_under(position) {
-                    empty_objects.update(format!("{path}{}", &fixed.path[example.path.len()..]), fixed.node());
-                }
+                let own = |fixed: &Entry| ([path, &fixed.path[example.path.len()..]].concat(), fixed.node());
+                fixed_objects.extend(self.fixed_objects_under(position).map(own));
             }
         }
-        empty_objects.retain(|path, _| tree.get(path).is_none());
-        tree.merge(empty_objects);
+        fixed_objects.retain(|(path, _)| tree.get(path).is_none());
+        tree.merge(fixed_objects.into_iter().collect());
         true
     }
 

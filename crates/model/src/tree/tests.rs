@@ -154,6 +154,16 @@ proptest! {
     }
 
     #[test]
+    fn merging_and_collecting_agree_with_updating_in_turn(older in any_tree(), newer in any_tree()) {
+        let nodes = || older.0.clone().into_iter().chain(newer.0.clone());
+        let (mut updated, mut merged) = (Tree::default(), older.clone());
+        nodes().for_each(|(path, node)| updated.update(path, node));
+        merged.merge(newer.clone());
+        prop_assert_eq!(&merged, &updated);
+        prop_assert_eq!(nodes().collect::<Tree>(), updated);
+    }
+
+    #[test]
     fn completion_lists_every_parent_once(mut tree in any_tree()) {
         tree.complete();
         for path in paths(&tree) {

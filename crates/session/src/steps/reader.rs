@@ -240,9 +240,8 @@ impl<'a, 'b, R: Reader> TreeReader<'a, 'b, R> {
         };
         let findings = &mut self.attempt.findings;
         let count = names.iter().filter(|info| info.name.len() > object.len() && info.name.starts_with(object)).count();
-        for info in names {
-            findings.tree.update(info.name, Node { writable: info.writable, ..Node::default() });
-        }
+        let nodes = names.into_iter().map(|info| (info.name, Node { writable: info.writable, ..Node::default() }));
+        findings.tree.merge(nodes.collect());
         if count > 0 {
             findings.tree.update(object.into(), Node::default());
             findings.listings.push((object.into(), if next_level { Listing::Children } else { Listing::Names }));
@@ -265,10 +264,8 @@ impl<'a, 'b, R: Reader> TreeReader<'a, 'b, R> {
         };
         let (count, now, session) = (values.len(), self.attempt.now(), &self.attempt.session);
         let findings = &mut self.attempt.findings;
-        for value in values {
-            let (path, node) = node_of(&session.host.vault, &session.id, value, now);
-            findings.tree.update(path, node);
-        }
+        let nodes = values.into_iter().map(|value| node_of(&session.host.vault, &session.id, value, now));
+        findings.tree.merge(nodes.collect());
         if let Some(subtree) = subtree.filter(|subtree| count > 0 || may_be_empty(subtree)) {
             findings.listings.push((subtree, Listing::Values));
         }
