@@ -15,7 +15,7 @@ fn admitted(stage: &mut Stage, task: TaskId, devices: std::ops::Range<u32>) -> u
 fn a_task_on_a_million_devices_is_one_small_entry_and_a_run_is_one_record() {
     let mut stage = Stage::new(1);
     let task = stage.submit(Stage::order_for_all(&[add()]));
-    let members = DeviceSet::from_sorted_iter(0..1_000_000).ok();
+    let members = Some(DeviceSet::from_lsb0_bytes(0, &vec![u8::MAX; 1_000_000 / 8]));
     let start = stage.move_of(task, Move::Start { members, filter: None, window: None });
     assert!(records::encode(&start).len() < 140_000);
     stage.apply(start);
