@@ -51,6 +51,9 @@ impl Condition {
             Field::Time(field) => {
                 let remedy = "write a date (2026-03-01), a time (2026-03-01T12:00:00Z) or a time ago (-90s, -1h, -7d)";
                 let test = TimeTest::new(operator, &text);
+                if !operator.orders() && read::offset(&text).is_some() {
+                    return Err(mistake("that is a single instant", "use `>` for since then, or `<` for before"));
+                }
                 Self::Time(
                     field,
                     Some(test.ok_or_else(|| mistake(&format!("{} is not a time", quote(&text)), remedy))?),

@@ -137,6 +137,12 @@ impl<'a> Scanner<'a> {
         if word.starts_with(['“', '”', '‘', '’']) {
             return Err(Mistake::new(offset, "a typographic quote cannot open a value", "use a plain \""));
         }
+        // Taken as text, another language's list or conjunction would match no device, or with `!=` every one.
+        if let Some(index) = word.find([',', ';', '|', '&', '[', '{', '`']) {
+            let problem = format!("`{}` cannot be part of a value without quotes", &word[index..=index]);
+            let remedy = "join with AND or OR, as in oui = (0AC5E1 OR 0AC5E2), or put the value in quotes";
+            return Err(Mistake::new(offset + index, problem, remedy));
+        }
         let pieces = self.take(word.len()).split('*').map(str::to_owned).collect();
         Ok(Literal { pieces, quoted: false, offset })
     }

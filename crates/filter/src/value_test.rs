@@ -28,6 +28,8 @@ impl ValueTest {
         match operator {
             Operator::Has => Self::Pattern(Glob::anywhere(pieces, Case::Any), true),
             Operator::Equal | Operator::NotEqual => Self::Pattern(Glob::new(pieces, case), operator == Operator::Equal),
+            // The one such field, the OUI, is stored in upper case.
+            _ if matches!(case, Case::Any) => Self::TextOrder(operator, literal.text().to_ascii_uppercase()),
             _ => Self::TextOrder(operator, literal.text()),
         }
     }
@@ -61,7 +63,7 @@ impl ValueTest {
             return Self::version(operator, literal);
         }
         let text = literal.text();
-        let typed = if operator.orders() { ordering(operator, literal)? } else { equality(path, operator, literal) };
+        let typed = if operator.orders() { ordering(operator, literal)? } else { equality(path, operator, literal)? };
         Ok(typed.or_else(|| TimeTest::absolute(operator, &text).map(Self::Time)).unwrap_or(as_text))
     }
 
@@ -107,22 +109,31 @@ fn ordering(operator: Operator, literal: &Literal) -> Result<Option<ValueTest>, 
     Ok(None)
 }
 
-fn equality(path: &str, operator: Operator, literal: &Literal) -> Option<ValueTest> {
+fn equality(path: &str, operator: Operator, literal: &Literal) -> Result<Option<ValueTest>, Mistake> {
     let (text, wanted) = (literal.text(), operator == Operator::Equal);
-    if path.ends_with("IPAddress") {
-        return AddressTest::new(operator, &text).map(ValueTest::Address);
+    let address = |test: Option<ValueTest>, example| {
+        if test.is_some() || literal.quoted {
+            return Ok(test);
+        }
+        let remedy = format!("write one like {example}, or quote it to compare as text");
+        Err(Mistake::new(literal.offset, format!("{} is not an address", quote(&text)), remedy))
+    };
+    // Some names that end so are switches, such as `UseStaticIPAddress`.
+    let is_address = |ending: &&str| path.ends_with(ending) && read::boolean(&text).is_none();
+    if is_address(&"IPAddress") {
+        return address(AddressTest::new(operator, &text).map(ValueTest::Address), "192.0.2.7 or 192.0.2.0/24");
     }
-    if ["MACAddress", "PhysAddress", "BSSID"].iter().any(|name| path.ends_with(name)) {
-        return read::mac(&text).map(|mac| ValueTest::Mac(mac, wanted));
+    if ["MACAddress", "PhysAddress", "BSSID"].iter().any(is_address) {
+        return address(read::mac(&text).map(|mac| ValueTest::Mac(mac, wanted)), "00:1A:2B:3C:4D:5E");
     }
     // Leading zeros mark a code, not an amount.
     if literal.quoted || matches!(text.as_bytes(), [b'0', second, ..] if *second != b'.') {
-        return None;
+        return Ok(None);
     }
-    match text.to_ascii_lowercase().parse::<bool>() {
+    Ok(match text.to_ascii_lowercase().parse::<bool>() {
         Ok(flag) => Some(ValueTest::Boolean(flag == wanted)),
         Err(_) => Number::read(&text).map(|number| ValueTest::Number(operator, number)),
-    }
+    })
 }
 
 #[derive(Clone, Debug)]

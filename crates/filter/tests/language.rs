@@ -70,6 +70,8 @@ fn text_fields_compare_as_text() {
         &["serial_number = 123", "product_class:*", "hardware_version != x", "id = 0ac5e1-00123", "oui != 0AC*"],
     );
     check_fields(&["manufacturer:acme", r#"manufacturer = "Acme \"Net\*Works\"""#], &[r#"manufacturer = "A\*""#]);
+    check_fields(&["oui > 0ac5e0", "oui <= 0ac5e1"], &["oui < 0ac5e0"]);
+    check_values("D.List = 'a,b'", &["a,b"], &["a"]);
 }
 
 #[test]
@@ -93,6 +95,8 @@ fn addresses_match_in_any_spelling() {
     );
     check_values("D.MACAddress = 001a2b3c4d05", &["00:1A:2B:3C:4D:05"], &["00:1A:2B:3C:4D:06"]);
     check_values("D.ExternalIPAddress = 100.64.0.0/10", &["100.100.1.1"], &["100.128.0.1", ""]);
+    check_values("D.ExternalIPAddress = ''", &[""], &["100.128.0.1"]);
+    check_values("D.UseStaticIPAddress = true", &["1"], &["0"]);
 }
 
 #[test]
@@ -164,6 +168,14 @@ fn a_mistake_shows_its_place_and_remedy() {
         ("D.Host.{i}.Name = x", 8, "`*` alone"),
         ("D.WiFi. = x", 7, "name a parameter"),
         ("productClass = x", 1, "product_class"),
+        ("oui != A,B", 9, "(0AC5E1 OR 0AC5E2)"),
+        ("oui = [A,B]", 7, "OR"),
+        ("oui = (A, B)", 9, "OR"),
+        ("oui!=A&&id=B", 7, "AND"),
+        ("oui != A;", 9, "quotes"),
+        ("last_contact != -1h", 17, "since then"),
+        ("D.IPAddress != 10.0.0.0/33", 16, "192.0.2.0/24"),
+        ("D.MACAddress != 00:1A", 17, "4D:5E"),
     ] {
         let error = Filter::parse(filter).unwrap_err();
         assert!(error.position == position && error.remedy.contains(remedy), "{filter}: {error}");
