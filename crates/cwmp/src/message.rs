@@ -232,6 +232,8 @@ pub enum Status {
     Applied,
     /// Accepted, and applied or completed after the session.
     Deferred,
+    /// A number that the standard does not define, such as a fault code in the wrong place.
+    Other(i64),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -239,6 +239,14 @@ fn an_unusable_field_never_claims_success() {
 }
 
 #[test]
+fn a_status_that_is_neither_0_nor_1_is_not_taken_for_either() {
+    for (text, status) in [(" 01 ", Status::Deferred), ("9003", Status::Other(9003)), ("-1", Status::Other(-1))] {
+        let read = message(&format!("<DeleteObjectResponse><Status>{text}</Status></DeleteObjectResponse>"));
+        assert_eq!(read, CpeMessage::Response(CpeResponse::DeleteObject(status)));
+    }
+}
+
+#[test]
 fn deployment_results_may_come_as_an_array() {
     let entry = "<UUID>u</UUID><Fault><FaultCode>0</FaultCode></Fault>";
     let read = |results: String| message(&format!("<DUStateChangeComplete>{results}</DUStateChangeComplete>"));

@@ -33,7 +33,7 @@ pub use mac::{Mac, MacError, MacSource};
 pub use memo::{Memo, NewRow, RowMark};
 pub use refused::RefusedLogin;
 pub use run::{Attributes, Claim, Failure, PathFault, Run, RunState, StepOutput, StepResult, Wake};
-pub use secret::{Vault, is_secret};
+pub use secret::{Vault, holds_secret, is_secret};
 pub use step::{Assignment, AttributeEdit, Step};
 pub use step_check::{StepError, normalise_steps, one_write};
 pub use task::{

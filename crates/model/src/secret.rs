@@ -36,6 +36,21 @@ pub fn is_secret(path: &str) -> bool {
     sounds_secret && !ends_in(&PUBLIC_ENDINGS) && !ends_in(&ABOUT_ENDINGS)
 }
 
+/// Whether `text`, as the value at `path`, must be kept secret: for the parameter's name, or as a URL with a password.
+pub fn holds_secret(path: &str, text: &str) -> bool {
+    // An empty value hides nothing.
+    !text.is_empty() && (is_secret(path) || has_url_with_password(text))
+}
+
+fn has_url_with_password(text: &str) -> bool {
+    let has_password = |after_scheme: &str| {
+        let authority = after_scheme.split(['/', '?', ' ']).next().unwrap_or_default();
+        let login = authority.rsplit_once('@').and_then(|(login, _)| login.split_once(':'));
+        login.is_some_and(|(_, password)| !password.is_empty())
+    };
+    text.contains('@') && text.split("://").skip(1).any(has_password)
+}
+
 /// Seals and opens secrets with AES-SIV.
 ///
 /// It needs no nonce, so sealing is pure and an unchanged secret is stored unchanged. Each secret is bound to its
@@ -49,9 +64,9 @@ impl Vault {
         Self(key)
     }
 
-    /// `text` as it may be stored: sealed if `path` holds a secret. An empty value hides nothing.
+    /// `text` as it may be stored: sealed if it [`holds_secret`].
     pub fn protect(&self, device: &DeviceId, path: &str, text: String) -> Value {
-        if text.is_empty() || !is_secret(path) {
+        if !holds_secret(path, &text) {
             return Value::Text(text);
         }
         let sealed = self.cipher().encrypt([device.as_str(), path], text.as_bytes());
@@ -104,6 +119,17 @@ mod tests {
         assert!(!is_secret("InternetGatewayDevice.Layer2Bridging.Bridge.1.BridgeKey"));
         assert!(!is_secret("InternetGatewayDevice.QueueManagement.Queue.2.QueueKey"));
         assert!(is_secret("InternetGatewayDevice.LANDevice.1.WLANConfiguration.1.X_AB_Repeater.BridgeKey"));
+    }
+
+    #[test]
+    fn a_url_is_a_secret_if_it_has_a_password() {
+        for url in ["https://cpe:pw@acs.example/", "ftp://:p@ss#@[::1]:21", "http://a/,http://u:p@b/"] {
+            assert!(holds_secret("Device.A.URL", url), "{url}");
+        }
+        for text in ["http://acs.example:7547/a@b", "ftp://anonymous@host:21/", "http://h:1?to=a@b", "sip:7@host:5060"]
+        {
+            assert!(!holds_secret("Device.A.URL", text), "{text}");
+        }
     }
 
     #[test]

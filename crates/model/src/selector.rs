@@ -1,7 +1,7 @@
 //! Paths as steps give them: with `*` or `[Name=value]` in place of a row's number, and `{name}` for what an earlier
 //! step yielded. Only a session can turn one into a device's own paths.
 
-use crate::{is_secret, path, path::PathError};
+use crate::{holds_secret, is_secret, path, path::PathError};
 use std::ops::Range;
 
 /// A selector is longer than the paths that it stands for.
@@ -60,7 +60,8 @@ impl Selector {
                 let table = &text[..text.len() - rest.len()];
                 let is_placed = !parts.is_empty() && (after.is_empty() || after.starts_with('.'));
                 rest = is_placed.then(|| after.get(1..).unwrap_or_default()).ok_or(SelectorError::Brackets)?;
-                if conditions.iter().any(|one| is_secret(&[table, &one.name].concat())) {
+                let is_unusable = |path: &str, value| is_secret(path) || holds_secret(path, value);
+                if conditions.iter().any(|one| is_unusable(&[table, &one.name].concat(), &one.value)) {
                     return Err(SelectorError::Secret);
                 }
                 parts.push(Part::Rows(conditions));

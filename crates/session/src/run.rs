@@ -5,7 +5,7 @@ use crate::conversation::{Answer, Conversation};
 use crate::inform::Informed;
 use crate::learning::{MAX_TREE_BYTES, MAX_TRIES, Stored};
 use crate::steps::Names;
-use acsd_cwmp::AcsRequest;
+use acsd_cwmp::{AcsRequest, CpeResponse, Status};
 use acsd_filter::Filter;
 use acsd_machine::{StorageError, Time};
 use acsd_model::tree::{Findings, MAX_NODES};
@@ -196,6 +196,15 @@ impl<'a, R: Reader> Attempt<'a, R> {
         self.has_key = true;
         self.output.rpc_count += 1;
         let answer = self.session.call(request).await?;
+        if let Ok(
+            CpeResponse::SetParameterValues(Status::Other(status))
+            | CpeResponse::AddObject { status: Status::Other(status), .. }
+            | CpeResponse::DeleteObject(Status::Other(status)),
+        ) = answer
+        {
+            let text = format!("the device answered with Status {status}, where CWMP has only 0 and 1");
+            return Err(Halt::Failed(Failure::uncertain(text)));
+        }
         self.may_have_changed = false;
         Ok(answer)
     }

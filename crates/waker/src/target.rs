@@ -2,7 +2,7 @@
 
 use crate::Shared;
 use acsd_model::tree::Layers;
-use acsd_model::{DataModel, DeviceId, DeviceNumber, Time, WakeLogin, parse_bool};
+use acsd_model::{DataModel, DeviceId, DeviceNumber, Time, Vault, WakeLogin, parse_bool};
 use acsd_scheduler::{Periodic, Request};
 use std::net::IpAddr;
 use std::time::Duration;
@@ -16,10 +16,12 @@ pub(crate) struct Target {
     pub(crate) last_contact: Time,
     data_model: Option<DataModel>,
     layers: Layers,
+    vault: Vault,
 }
 
 impl Shared {
     pub(crate) fn target(&self, number: DeviceNumber) -> Result<Target, String> {
+        let vault = Vault::new(self.node.data_key());
         self.view(|view| {
             let row = view.row(number).ok_or("it has been deleted")?;
             Ok(Target {
@@ -29,6 +31,7 @@ impl Shared {
                 last_contact: row.activity.last_contact,
                 data_model: row.device.model.data_model,
                 layers: view.layers(number).map_err(unreadable)?,
+                vault,
             })
         })
     }
@@ -47,7 +50,8 @@ impl Target {
     pub(crate) fn setting(&self, name: &str) -> Option<String> {
         let path = [self.data_model?.root(), "ManagementServer.", name].concat();
         let value = self.layers.parameter(&path).ok()??.value?;
-        value.text().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned)
+        // A URL with a password in it is sealed.
+        Some(self.vault.reveal(&self.id, &path, &value)?.trim().to_owned()).filter(|text| !text.is_empty())
     }
 
     /// How long to wait for its periodic Inform, if that is near and nobody is waiting.
@@ -85,6 +89,7 @@ mod tests {
             last_contact,
             data_model: Some(DataModel::Tr181),
             layers: Layers { base: Packed { bytes: tree.to_bytes(), ..Packed::default() }, ..Layers::default() },
+            vault: Vault::new([0; 32]),
         };
         let request = Request { device: number, is_awaited, is_hurried: false };
         target.wait_instead_of(request, Time::from_seconds(1295)).map(|wait| wait.as_secs())

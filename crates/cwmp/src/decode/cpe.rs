@@ -135,10 +135,11 @@ fn attributes(entry: Element) -> ParameterAttributes {
 }
 
 fn status(rpc: Element, if_unusable: Status) -> Status {
-    match rpc.number::<u8>("Status") {
+    match rpc.number::<i64>("Status") {
         Some(0) => Status::Applied,
         Some(1) => Status::Deferred,
-        _ => if_unusable,
+        Some(number) => Status::Other(number),
+        None => if_unusable,
     }
 }
 

@@ -103,7 +103,10 @@ fn optional<'w>(xml: &'w mut Writer, name: &str, number: Option<impl Into<u32>>)
 }
 
 fn status(xml: &mut Writer, status: Status) -> &mut Writer {
-    xml.boolean("Status", status == Status::Deferred)
+    match status {
+        Status::Other(number) => xml.number("Status", number),
+        _ => xml.boolean("Status", status == Status::Deferred),
+    }
 }
 
 fn times<'w>(xml: &'w mut Writer, start: &str, complete: &str) -> &'w mut Writer {

@@ -1,13 +1,18 @@
 //! SetParameterValues.
 
 use super::select::{MAX_ROWS, parse};
-use super::{accepted, fail_on, failure_at};
+use super::{MAX_PATH_FAULTS, accepted, fail_on, failure_at};
+use crate::learning::{clip, node_of};
 use crate::run::{Attempt, Halt};
 use acsd_cwmp::{AcsRequest, CpeResponse, Fault, ParameterValue, Status, fault_code};
 use acsd_machine::StorageError;
 use acsd_model::tree::{Node, Tree};
-use acsd_model::{Assignment, Failure, Memo, StepError, Value, ValueType, is_secret, one_write};
+use acsd_model::{Assignment, Failure, Memo, StepError, Value, ValueType, holds_secret, one_write};
 use acsd_state::Reader;
+use std::collections::BTreeSet;
+
+/// A text that shares so long a piece with a secret is taken to quote it.
+const TELLING_BYTES: usize = 4;
 
 impl<R: Reader> Attempt<'_, R> {
     pub(super) async fn set(&mut self, assignments: &[Assignment]) -> Result<(), Halt> {
@@ -100,7 +105,7 @@ impl<R: Reader> Attempt<'_, R> {
     pub(super) fn note_written(&mut self, values: impl IntoIterator<Item = ParameterValue>) -> Result<(), Halt> {
         let mut written = Tree::default();
         for value in values {
-            let (path, node) = crate::learning::node_of(&self.session.host.vault, &self.session.id, value, self.now());
+            let (path, node) = node_of(&self.session.host.vault, &self.session.id, value, self.now());
             written.update(path, node);
         }
         self.output_values(&written);
@@ -118,12 +123,17 @@ impl<R: Reader> Attempt<'_, R> {
     }
 }
 
-/// Some devices quote the value that they refuse, and a fault's words are stored and shown in clear.
+/// Some devices quote the value that they refuse, perhaps cut short, escaped or in another case, and a fault's words
+/// are stored and shown in clear.
 fn without_secrets(mut fault: Fault, sent: &[ParameterValue]) -> Fault {
-    let secrets = sent.iter().filter(|one| is_secret(&one.name)).filter_map(|one| one.value.as_deref());
-    let secrets: Vec<_> = secrets.map(str::trim).filter(|secret| !secret.is_empty()).collect();
+    let secrets = sent.iter().filter_map(|one| one.value.as_deref().filter(|text| holds_secret(&one.name, text)));
+    let secrets: Vec<_> = secrets.map(|text| text.trim().to_lowercase()).filter(|text| !text.is_empty()).collect();
+    let pieces: BTreeSet<_> =
+        secrets.iter().flat_map(|secret| secret.as_bytes().windows(TELLING_BYTES.min(secret.len()))).collect();
+    fault.parameters.truncate(MAX_PATH_FAULTS);
     for text in fault.parameters.iter_mut().map(|one| &mut one.text).chain([&mut fault.text]) {
-        if secrets.iter().any(|secret| text.contains(secret)) {
+        let kept = clip(text).to_lowercase();
+        if (1..=TELLING_BYTES).flat_map(|size| kept.as_bytes().windows(size)).any(|piece| pieces.contains(piece)) {
             // The code's standard meaning takes its place.
             text.clear();
         }

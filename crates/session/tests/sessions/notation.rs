@@ -97,7 +97,8 @@ pub(crate) fn request(request: &AcsRequest) -> String {
     format!("{method} {}", items.join(" ")).trim_end().into()
 }
 
-/// The answer to `request`: its items, `nothing`, `ok`, `later` for Status 1, or `fault CODE [PATH=CODE…] [: TEXT]`.
+/// The answer to `request`: its items, `nothing`, `ok`, `later` for Status 1, `status NUMBER`, or
+/// `fault CODE [PATH=CODE…] [: TEXT]`.
 pub(crate) fn answer(request: &AcsRequest, text: &str) -> CpeMessage {
     if let Some(fault) = text.strip_prefix("fault ") {
         let (codes, text) = fault.split_once(": ").unwrap_or((fault, ""));
@@ -111,7 +112,11 @@ pub(crate) fn answer(request: &AcsRequest, text: &str) -> CpeMessage {
         return CpeMessage::Fault(Fault { code: code.parse().unwrap(), text: text.into(), parameters });
     }
     let items = text.split_whitespace().filter(|item| *item != "nothing");
-    let status = if text.ends_with("later") { Status::Deferred } else { Status::Applied };
+    let status = match text.strip_prefix("status ") {
+        Some(number) => Status::Other(number.parse().unwrap()),
+        None if text.ends_with("later") => Status::Deferred,
+        None => Status::Applied,
+    };
     let name = |name: &str| ParameterInfo { name: name.into(), writable: Some(true) };
     let attributes = |one: ParameterValue| ParameterAttributes {
         name: one.name,

@@ -29,6 +29,7 @@ async fn secrets_are_never_in_clear() {
     let (acsctl, mut device) = (node.acsctl(), node.raw_device("1"));
     let id = device.id();
     device.inform.parameters.push(RawDevice::text(INFORMED, &format!("{MARK}-informed")));
+    device.inform.parameters.push(RawDevice::text("Device.X_AB_LogURL", &format!("ftp://log:{MARK}-url@log.invalid/")));
     device.session(&["0 BOOTSTRAP"]).await;
     node.write("login", format!("acs:{MARK}-login\n"));
     acsctl.json(&format!("device update {id} --connection-request-login-file login")).await;
@@ -66,7 +67,7 @@ async fn secrets_are_never_in_clear() {
     assert_files_are_clean(&node.data_dir());
     node.restart().await;
     let revealed = acsctl.run(&format!("device params {id} --reveal")).await.stdout;
-    assert!(["informed", "read", "written"].iter().all(|kind| revealed.contains(&format!("{MARK}-{kind}"))));
+    assert!(["informed", "url", "read", "written"].iter().all(|kind| revealed.contains(&format!("{MARK}-{kind}"))));
     node.terminate().await;
     assert_files_are_clean(&node.data_dir());
     let said = node.log() + &node.process().stdout();

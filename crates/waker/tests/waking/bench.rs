@@ -2,7 +2,7 @@
 
 use acsd_cluster::{Config, Keyring, Node};
 use acsd_model::tree::{Node as TreeNode, Tree};
-use acsd_model::{DataModel, DeviceId, DeviceNumber, Model, Order, Step, Target, TaskId, Value, ValueType, Wake};
+use acsd_model::{DataModel, DeviceId, DeviceNumber, Model, Order, Step, Target, TaskId, ValueType, Vault, Wake};
 use acsd_state::{Change, Command, Learnt, Outcome, RecordInform, State, TreeUpdate, View};
 use acsd_store::DataDir;
 use acsd_waker::{Sessions, Settings, Waker};
@@ -104,8 +104,9 @@ impl Bench {
     pub(crate) async fn inform(&self, id: &DeviceId, address: IpAddr, settings: &[(&str, &str)]) -> DeviceNumber {
         let mut tree = Tree::default();
         for (name, text) in settings {
-            let node = TreeNode::read(Some(ValueType::STRING), Value::Text(text.to_string()), self.node.now());
-            tree.update(format!("Device.ManagementServer.{name}"), node);
+            let path = format!("Device.ManagementServer.{name}");
+            let value = Vault::new(self.node.data_key()).protect(id, &path, text.to_string());
+            tree.update(path, TreeNode::read(Some(ValueType::STRING), value, self.node.now()));
         }
         let recent = tree.to_bytes().into();
         let tree = TreeUpdate { shape: Default::default(), new_shape: None, base: None, recent, inform_digest: 0 };

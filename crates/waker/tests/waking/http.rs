@@ -49,6 +49,15 @@ async fn every_way_of_challenging_is_answered() {
 }
 
 #[tokio::test]
+async fn a_url_that_is_sealed_for_its_password_is_dialled() {
+    let (bench, device) = (Bench::new(with_logins(&[])).await, MockDevice::accepting().await);
+    let (id, _) = bench.add(&format!("http://wake:sesame@{}/", device.address)).await;
+    let task = bench.give_task(&id).await;
+    let note = until("the request to be sent", || bench.note_on(task)).await;
+    assert!(!matches!(note, acsd_model::Wake::Unreachable(_)), "{note:?}");
+}
+
+#[tokio::test]
 async fn the_login_that_worked_is_tried_first_next_time() {
     let bench = Bench::new(with_logins(&[("a", "1"), ("b", "2"), ("wake", "sesame")])).await;
     let (fleet, ids) = fleet(&bench, 1, &[]).await;
