@@ -73,6 +73,19 @@ async fn a_secret_is_sealed_and_a_retry_makes_no_second_task() {
 }
 
 #[tokio::test]
+async fn a_command_with_a_time_from_now_can_be_repeated() {
+    let bench = Bench::new().await;
+    for line in
+        ["task create --device ID --reboot --at +1h --request-id a", "task reschedule 1 --at +2h --request-id b"]
+    {
+        let first = bench.json(line).await;
+        // Until the clock has moved, the two commands mean the same time.
+        tokio::time::sleep(std::time::Duration::from_millis(2)).await;
+        assert_eq!(bench.json(line).await, first);
+    }
+}
+
+#[tokio::test]
 async fn what_is_wrong_or_unconfirmed_queues_nothing() {
     let bench = Bench::new().await;
     bench.fails("task create --device ID --factory-reset", 2, "--yes").await;

@@ -9,7 +9,7 @@ mod runs;
 mod tasks;
 
 use crate::records::{self, Table};
-use crate::{Change, Command, Notice, Outcome, Prune, Refusal, State, View};
+use crate::{Change, Command, Control, Notice, Outcome, Prune, Refusal, State, View};
 use acsd_machine::{RecordsMut, StorageError};
 use acsd_model::{DeviceNumber, Event, EventKind, Task, Time};
 pub use devices::MAX_TAGS;
@@ -49,6 +49,17 @@ type Applied<T = Outcome> = Result<T, Stop>;
 
 fn require(holds: bool, otherwise: Refusal) -> Applied<()> {
     if holds { Ok(()) } else { Err(otherwise.into()) }
+}
+
+/// Tells a repeated request from another one. It leaves out what is worked out afresh each time the request is sent: a
+/// time that was given as `+2h`, and which runs a retry finds.
+fn fingerprint(mut change: Change) -> u32 {
+    match &mut change {
+        Change::CreateTask(order) => (order.at, order.only) = (order.at.and(Some(Time(0))), None),
+        Change::ControlTask(_, Control::Reschedule(Some(at))) => *at = Time(0),
+        _ => {}
+    }
+    xxh3_64(&records::encode(&change)) as u32
 }
 
 impl Apply<'_> {
@@ -95,7 +106,7 @@ impl Apply<'_> {
     }
 
     fn change_once(&mut self, request_id: &str, change: Change) -> Applied {
-        let (key, hash) = (Table::Requests.key(request_id), xxh3_64(&records::encode(&change)) as u32);
+        let (key, hash) = (Table::Requests.key(request_id), fingerprint(change.clone()));
         if let Some((_, first_hash, outcome)) = records::get::<(Time, u32, Outcome)>(self.records, &key)? {
             require(hash == first_hash, Refusal::RequestIdReused)?;
             return Ok(outcome);

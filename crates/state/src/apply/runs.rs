@@ -124,7 +124,11 @@ impl Apply<'_> {
             // The task was given up while this step's answer was on its way.
             None if run.state.is_finished() => {
                 run.reason = Some("ended before its last step; the steps that have a result were done".into());
-                self.finish(job, RunState::Cancelled)
+                let task = self.view().task(job.task)?.ok_or(Refusal::NoTask)?;
+                let has_expired = task.course.expires_at.is_some_and(|at| at <= self.now);
+                let otherwise = if has_expired { RunState::Expired } else { RunState::Cancelled };
+                let state = task.course.ending.map_or(otherwise, |(state, _)| state);
+                self.finish(job, state)
             }
             None => {
                 run.state = RunState::Running;

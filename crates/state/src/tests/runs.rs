@@ -140,6 +140,21 @@ fn a_reboot_expires_within_the_hour_unless_it_is_paused() {
 }
 
 #[test]
+fn a_late_answer_leaves_a_run_expired_or_cancelled_as_its_task_was() {
+    let mut stage = Stage::new(2);
+    let order = |device| Order { lifetime: MINUTE, ..Stage::order_for(device, &[add(), get()]) };
+    let tasks = [0, 1].map(|device| stage.submit(order(device)));
+    assert_eq!([stage.claim(tasks[0], 0), stage.claim(tasks[1], 1)], [Outcome::Done, Outcome::Done]);
+    stage.control(tasks[1], Control::Cancel);
+    stage.pass(2 * MINUTE);
+    stage.reap();
+    assert_eq!(tasks.map(|task| stage.state(task)), [RunState::Unknown; 2]);
+    stage.report(tasks[0], 0, Stage::ended(None));
+    stage.report(tasks[1], 1, Stage::ended(None));
+    assert_eq!(tasks.map(|task| stage.state(task)), [RunState::Expired, RunState::Cancelled]);
+}
+
+#[test]
 fn a_time_more_than_a_minute_past_holds_the_task_until_it_is_rescheduled() {
     let mut stage = Stage::new(1);
     let [timely, late] = [MINUTE, MINUTE + SECOND]
