@@ -191,6 +191,10 @@ impl Client {
             Call::Order if maybe_applied => Failure::OutcomeUnknown(format!(
                 "the order may or may not have been carried out\n{tried}see `acsctl status`, or give it again"
             )),
+            _ if tried.contains("certificate") => Failure::Unavailable(format!(
+                "no node could serve the request\n{tried}\
+                 --ca-file needs the node's api-ca.crt, and --endpoints a name that is in its certificate"
+            )),
             _ => Failure::Unavailable(format!(
                 "no node could serve the request\n{tried}\
                  check that acsd is running, and that --endpoints has its API address and scheme (http or https)"

@@ -161,7 +161,7 @@ impl Command {
             Self::History { id, limit } => crate::event::history(id, limit, client, output).await,
             Self::Update(update) => update.run(client, output).await,
             Self::Delete { id, change } => {
-                change.confirm(&format!("delete the device {id} and all that is known of it"))?;
+                change.confirm(&format!("delete the device {id} with its tags, parameters and login"))?;
                 let request_id = change.request_id.clone();
                 let request = DeleteDeviceRequest { id, request_id, validate_only: change.dry_run };
                 let send = async |node| service(node).delete_device(request.clone()).await;

@@ -114,12 +114,19 @@ pub(super) fn describe(task: &Task) -> String {
     text.push('\n');
     for (index, step) in task.steps.iter().enumerate() {
         let result = task.run.as_ref().and_then(|run| run.results.get(index));
-        let outcome = result.map_or_else(|| if end.is_some() { ": not done" } else { "" }.into(), outcome);
+        let outcome = result.map_or_else(|| without_result(task.run.as_ref(), index).into(), outcome);
         text += &printable(&format!("{}. {}{outcome}", index + 1, title(step)));
         text.push('\n');
         text += &Table::default().align("   ", details(step, result));
     }
     text
+}
+
+/// What to say of the step at `index`, which has no result.
+fn without_result(run: Option<&Run>, index: usize) -> &'static str {
+    let Some(run) = run.filter(|run| run.end_time.is_some()) else { return "" };
+    let was_under_way = index == run.results.len() && run.results.iter().all(|result| result.fault.is_none());
+    if was_under_way && run.state() == State::Unknown { ": may or may not have been done" } else { ": not done" }
 }
 
 fn elapsed(from: Option<Timestamp>, to: Option<Timestamp>) -> String {
@@ -144,5 +151,18 @@ impl Row for Run {
 
     fn cells(&self) -> Vec<String> {
         vec![or_dash(&self.device), state(self.state()), age(self.end_time), self.status_message.clone()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_step_that_was_never_sent_is_called_not_done() {
+        let run = |state: State| Run { state: state.into(), end_time: Some(Timestamp::default()), ..Run::default() };
+        let said = |state| [0, 1].map(|index| without_result(Some(&run(state)), index));
+        assert_eq!(said(State::Unknown), [": may or may not have been done", ": not done"]);
+        assert_eq!(said(State::Expired), [": not done"; 2]);
     }
 }

@@ -77,7 +77,7 @@ async fn tls_needs_a_trusted_certificate() {
     let tls = config.with_single_cert(vec![ours.cert.der().clone()], key).unwrap();
     let endpoint = bench.serve(Some(tls), CancellationToken::new()).await;
     assert_eq!(bench.run(&format!("device count --endpoints {endpoint} --ca-file ours.pem")).await.out, "1\n");
-    bench.fails(&format!("device count --endpoints https://{endpoint} --ca-file other.pem"), 3, "certificate").await;
+    bench.fails(&format!("device count --endpoints https://{endpoint} --ca-file other.pem"), 3, "api-ca.crt").await;
 }
 
 #[tokio::test]
