@@ -1,17 +1,18 @@
 //! A campaign that outlives its leaders.
 
 use crate::room_for;
-use acs_sim::{Fleet, FleetConfig, Ledger};
-use acsd_chaos_tests::{Api, assert_replicas_agree, leader, settled};
+use acs_sim::{Calling, Fleet, FleetConfig, Ledger};
+use acsd_chaos_tests::{Api, assert_replicas_agree, await_status, leader, settled};
 use acsd_proto::v1::task::State;
 use acsd_proto::v1::{GetTaskRequest, ListRunsRequest, RunCounts};
-use acsd_testbed::{Cluster, Node, register, wait_for};
+use acsd_testbed::{Cluster, Node, wait_for};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 const DEVICES: usize = 10_000;
 /// How many sessions are open at once, and so how many a death can cut off.
 const SESSIONS: usize = 64;
+const POLL: Duration = Duration::from_millis(200);
 
 /// Follows a task until its counts are as wanted. However slow the machine is, only a standstill fails.
 async fn follow(node: &Node, task: &str, is_there: impl Fn(RunCounts) -> bool) -> RunCounts {
@@ -19,7 +20,7 @@ async fn follow(node: &Node, task: &str, is_there: impl Fn(RunCounts) -> bool) -
     let mut counts = None;
     loop {
         let moves_on = async || {
-            tokio::time::sleep(Duration::from_millis(200)).await;
+            tokio::time::sleep(POLL).await;
             api.tasks().get_task(request.clone()).await.ok()?.into_inner().counts.filter(|now| Some(*now) != counts)
         };
         let latest = wait_for(&format!("the task to move on from {counts:?}"), moves_on).await;
@@ -77,7 +78,15 @@ async fn reboot_of_ten_thousand_devices_survives_two_leaders_and_reboots_none_tw
     settled(&cluster.nodes[0], 3).await;
     let config =
         FleetConfig { devices: DEVICES, concurrency: SESSIONS, speed: 5, history: 1, ..cluster.fleet_config() };
-    let fleet = register(config).await;
+    // The devices make their own first calls, and so retry one that a busy node refuses.
+    let config = FleetConfig { calling: Calling::Automatic, inform_interval: Some(365 * 86_400), ..config };
+    let fleet = Fleet::start(config).await.unwrap();
+    let mut known = 0;
+    while known < DEVICES {
+        known = await_status(&cluster.nodes[0], "more devices", |status| status.devices as usize > known).await.devices
+            as usize;
+        tokio::time::sleep(POLL).await;
+    }
     let task = cluster.acsctl().json("task create --filter '' --reboot --yes").await;
     let task = task["id"].as_str().unwrap();
 
