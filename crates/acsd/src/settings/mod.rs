@@ -22,7 +22,7 @@ const PEER_PORT: u16 = 7567;
 #[derive(Args, Clone, Debug)]
 pub(crate) struct Settings {
     /// Where the node keeps all its data [default: acsd-data]
-    #[arg(long, global = true, value_name = "DIR", help_heading = "Node")]
+    #[arg(long, global = true, value_name = "DIR", value_parser = values::path(), help_heading = "Node")]
     pub(crate) data_dir: Option<PathBuf>,
     /// The node's name, unique in its cluster [default: the host name]
     #[arg(long, help_heading = "Node")]
@@ -60,7 +60,7 @@ pub(crate) struct Devices {
     #[arg(long, value_name = "ADDR", value_parser = values::listeners)]
     pub(crate) cwmp_listen: Vec<Listeners>,
     /// Lines of user:password that any device may use [default: cwmp.credentials in the data directory]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = values::path())]
     pub(crate) cwmp_credentials_file: Option<PathBuf>,
     /// Let any caller in as any device, with no login
     #[arg(long, switch())]
@@ -92,7 +92,7 @@ pub(crate) struct Devices {
 #[command(next_help_heading = "Connection requests")]
 pub(crate) struct Waking {
     /// Lines of user:password to try, in order, after a device's own login
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = values::path())]
     pub(crate) connection_request_credentials_file: Option<PathBuf>,
     /// Where a device may be dialled, besides the address that it calls from
     #[arg(long, value_name = "RANGE", value_delimiter = ',', value_parser = values::range)]
@@ -118,10 +118,10 @@ pub(crate) struct Api {
     #[arg(long, ignore_case = true, default_value = "auto", value_name = "WHEN")]
     pub(crate) api_tls: ApiTls,
     /// The API's certificate chain (PEM) [default: one signed by api-ca.crt in the data directory]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = values::path())]
     pub(crate) api_cert_file: Option<PathBuf>,
     /// That certificate's private key (PEM)
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = values::path())]
     pub(crate) api_key_file: Option<PathBuf>,
     /// Further names or addresses for the certificate that acsd makes
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = values::host)]
@@ -132,10 +132,10 @@ pub(crate) struct Api {
 #[command(next_help_heading = "Cluster")]
 pub(crate) struct Cluster {
     /// 32 or more secret bytes, the same on every node [default: cluster.key in the data directory]
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE", value_parser = values::path())]
     pub(crate) cluster_key_file: Option<PathBuf>,
     /// A second key to accept, while the cluster key is being changed
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE", value_parser = values::path())]
     pub(crate) accepted_cluster_key_file: Option<PathBuf>,
     /// Peers, as HOST:PORT; a name may stand for several
     #[arg(long, global = true, value_name = "PEER", value_delimiter = ',', value_parser = values::peer)]

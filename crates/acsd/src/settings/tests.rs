@@ -49,6 +49,8 @@ fn a_wrong_value_is_refused_even_where_a_flag_overrules_it() {
         ("proxies = ['10.0.0.0/33']", "10.0.0.0/8"),
         ("join = 'acs-1'", "host and port"),
         ("data-dir = ''", "give it a value"),
+        ("data-dir = '~/acsd'", "path in full"),
+        ("cluster-key-file = '~/key'", "path in full"),
         ("snapshot-floor = 16", "16MiB"),
     ] {
         let complaint = load(file, &[], &["--drain-time=1s"]).unwrap_err();

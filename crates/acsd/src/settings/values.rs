@@ -1,5 +1,6 @@
 //! The kinds of value that settings take. Each complaint shows a right value.
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use jiff::{Span, SpanRelativeTo};
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
@@ -46,8 +47,8 @@ pub(super) fn listeners(text: &str) -> Parsed<Listeners> {
         };
         let tls = listeners.last_mut().ok_or(LISTENER_FORM)?.tls.get_or_insert_default();
         match (option.trim(), value.trim()) {
-            ("cert", file) => tls.certificate = file.into(),
-            ("key", file) => tls.key = file.into(),
+            ("cert", file) => tls.certificate = written_out(file.into())?,
+            ("key", file) => tls.key = written_out(file.into())?,
             ("min-tls", "1.2") => tls.lowest = TlsVersion::V1_2,
             ("min-tls", "1.3") => tls.lowest = TlsVersion::V1_3,
             ("min-tls", _) => return Err("min-tls is 1.2 or 1.3; for older devices, end TLS in a proxy".into()),
@@ -59,6 +60,15 @@ pub(super) fn listeners(text: &str) -> Parsed<Listeners> {
         return Err(format!("HTTPS needs both cert and key; {LISTENER_FORM}"));
     }
     Ok(Listeners(listeners))
+}
+
+pub(super) fn path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(written_out)
+}
+
+/// Taken as it is, `~/data` would put the data in a directory called `~`, which is hard to find and risky to remove.
+fn written_out(path: PathBuf) -> Parsed<PathBuf> {
+    if path.starts_with("~") { Err("only a shell knows `~`; write the path in full".into()) } else { Ok(path) }
 }
 
 pub(super) fn address(text: &str) -> Parsed<SocketAddr> {
