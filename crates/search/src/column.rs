@@ -84,15 +84,19 @@ impl Column {
         // The parameters whose recent value hides the one in the base layer, in the order of their devices.
         let mut hidden: Vec<(DeviceNumber, Vec<u32>)> = Vec::new();
         view.scan_recent_layers(devices.clone(), |device, shape, bytes| {
-            picker.pick(device, shape, bytes, |instances, text| {
+            picker.pick(device, shape, bytes, |instances, value| {
                 hidden.push((device, instances.to_vec()));
-                self.push(slot(device), text);
+                if let Some(text) = value.text() {
+                    self.push(slot(device), text);
+                }
             })
         })?;
         view.scan_base_layers(devices, |device, shape, bytes| {
             let rest = &hidden[hidden.partition_point(|(other, _)| *other < device)..];
-            picker.pick(device, shape, bytes, |instances, text| {
-                if !rest.iter().take_while(|(other, _)| *other == device).any(|(_, recent)| recent == instances) {
+            picker.pick(device, shape, bytes, |instances, value| {
+                if let Some(text) = value.text()
+                    && !rest.iter().take_while(|(other, _)| *other == device).any(|(_, recent)| recent == instances)
+                {
                     self.push(slot(device), text);
                 }
             })
@@ -135,7 +139,7 @@ impl Picker<'_> {
         device: DeviceNumber,
         shape: ShapeId,
         bytes: &[u8],
-        mut visit: impl FnMut(&[u32], &str),
+        mut visit: impl FnMut(&[u32], &Value),
     ) -> Result<(), StorageError> {
         if !self.is_stale[slot(device)] {
             return Ok(());
@@ -149,8 +153,8 @@ impl Picker<'_> {
             }
         };
         Ok(select(bytes, shape, self.path, positions, |Selected { instances, value, .. }| {
-            if let Some(text) = value.and_then(Value::text) {
-                visit(instances, text);
+            if let Some(value) = value {
+                visit(instances, value);
             }
         })?)
     }

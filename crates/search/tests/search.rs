@@ -105,6 +105,13 @@ fn a_secret_matches_nothing() {
 }
 
 #[test]
+fn a_value_that_has_become_a_secret_hides_the_one_before_it() {
+    let (mut state, search) = (fleet(2), Search::new(1 << 24));
+    report(&mut state, 1, false, &[("Device.Host.1.Name", "http://user:password@host/")]);
+    assert_eq!(find(&search, &state, "Device.Host.1.Name:*"), [0]);
+}
+
+#[test]
 fn a_missing_path_is_explained() {
     let state = fleet(1);
     for (path, advice) in [
