@@ -51,7 +51,8 @@ fn main() -> ExitCode {
 fn run(cli: &Cli, sources: &Sources) -> Result<()> {
     raise_open_file_limit();
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let threads = cli.settings.threads.map_or(cores.min(DEFAULT_THREADS), usize::from);
+    // One core is left to Raft and the disk, which have threads of their own.
+    let threads = cli.settings.threads.map_or((cores - 1).clamp(1, DEFAULT_THREADS), usize::from);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
     let runtime = runtime.context("cannot start the threads")?;
     let outcome = runtime.block_on(Box::pin(async {

@@ -99,7 +99,7 @@ fn raft_config(tuning: &Tuning) -> Result<Arc<openraft::Config>, StartError> {
     let timeout = u64::try_from(tuning.election_timeout.as_millis()).unwrap_or(u64::MAX);
     let config = openraft::Config {
         cluster_name: "acsd".into(),
-        heartbeat_interval: timeout / 6,
+        heartbeat_interval: timeout / 4,
         // A follower waits out the leader's lease, which is the maximum, and then a random time in this range.
         election_timeout_min: timeout / 2,
         election_timeout_max: timeout,

@@ -30,7 +30,7 @@ pub(crate) struct Settings {
     /// How long open sessions may go on after SIGTERM
     #[arg(long, default_value = "20s", value_name = "DURATION", value_parser = values::duration, help_heading = "Node")]
     pub(crate) drain_time: Duration,
-    /// How many threads serve devices and the API [default: one a core, up to 4]
+    /// How many threads serve devices and the API [default: the cores less one, from 1 to 4]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024), help_heading = "Node")]
     pub(crate) threads: Option<u16>,
     /// The least severe messages to log [default: info]
