@@ -7,12 +7,11 @@ use crate::attendance::{new_cluster_id, write_binding};
 use crate::peer::{Hello, Peers, Tls};
 use crate::replica::{Command, ROSTER_KEY, Replica, read_roster};
 use crate::roster::{Card, Roster};
-use crate::start::{blocking, open};
+use crate::start::blocking;
 use crate::{Config, FORMATS, Keyring, StartError, has_had_a_cluster};
 use acsd_machine::{Machine, Time};
-use acsd_store::{DataDir, PeerInfo, SnapshotFile, StoreError};
+use acsd_store::{DataDir, PeerInfo, Remains, SnapshotFile, StoreError};
 use futures_util::future::join_all;
-use openraft::{StorageHelper, storage::RaftLogStorage};
 use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
@@ -88,18 +87,14 @@ impl Survivor {
             return Err(holds_no_cluster(data_dir));
         }
         let dir = DataDir::open(data_dir)?;
-        let store = open::<M>(&dir, config).await?;
-        let (mut log, mut machine) = (store.log(), store.state_machine());
-        // After a crash the applied state is behind the log, until this replays it.
-        let state = Box::pin(StorageHelper::new(&mut log, &mut machine).get_initial_state()).await;
-        let state = state.map_err(|error| StartError::Failed(format!("cannot read the log: {error}")))?;
-        let last = log.get_log_state().await.map_err(|error| StartError::Failed(error.to_string()))?.last_log_id;
-        let roster = store.read(|replica, _| replica.roster.borrow().clone());
-        store.close().await?;
-        let (cluster_id, last) = roster.cluster.zip(last).ok_or_else(|| holds_no_cluster(data_dir))?;
+        let reading = dir.clone();
+        let Remains { node_id, last, membership, machine } =
+            blocking(move || acsd_store::inspect::<Replica<M>>(&reading)).await??;
+        let roster = machine.roster.borrow().clone();
+        let cluster_id = roster.cluster.ok_or_else(|| holds_no_cluster(data_dir))?;
         // With another key, running members would not answer, and so would seem stopped.
         check_usable(&roster, &config.keyring)?;
-        let others = roster.members.values().map(|member| &member.card).filter(|card| card.id != store.node_id());
+        let others = roster.members.values().map(|member| &member.card).filter(|card| card.id != node_id);
         let mut others: Vec<_> = others.map(|card| (card.name.clone(), card.address.clone())).collect();
         others.sort();
         Ok(Self {
@@ -107,7 +102,7 @@ impl Survivor {
             term: last.leader_id.term,
             index: last.index,
             others,
-            needs_others: state.membership_state.effective().voter_ids().any(|voter| voter != store.node_id()),
+            needs_others: membership.voter_ids().any(|voter| voter != node_id),
             dir,
             config: config.clone(),
         })

@@ -72,7 +72,7 @@ pub(crate) async fn start<M: Machine>(
     Ok(shared)
 }
 
-pub(crate) async fn open<M: Machine>(dir: &DataDir, config: &Config) -> Result<Store<Replica<M>>, StartError> {
+async fn open<M: Machine>(dir: &DataDir, config: &Config) -> Result<Store<Replica<M>>, StartError> {
     let (dir, options) = (dir.clone(), config.tuning.store.clone());
     Ok(blocking(move || Store::open(dir, options)).await??)
 }
@@ -122,11 +122,18 @@ fn raft_config(tuning: &Tuning) -> Result<Arc<openraft::Config>, StartError> {
 impl<M: Machine> Shared<M> {
     /// Takes up the cluster that the data belongs to, if this program and key can.
     async fn resume(&self, dir: &DataDir) -> Result<(), StartError> {
-        let roster = self.roster();
-        if self.raft.is_initialized().await.map_err(|error| StartError::Failed(error.to_string()))? {
-            let cluster = roster.cluster.map_or_else(|| attendance::read_binding(dir), Ok);
+        let failed = |error: &dyn std::error::Error| StartError::Failed(error.to_string());
+        if self.raft.is_initialized().await.map_err(|error| failed(&error))? {
+            let cluster = self.roster().cluster.map_or_else(|| attendance::read_binding(dir), Ok);
             self.peers.bind(cluster.map_err(StartError::Failed)?);
         }
+        // A crash can lose the committed index, and the last entries may have changed the key or the format.
+        if self.membership().voter_ids().eq([self.id]) {
+            let last = self.metrics(|metrics| metrics.last_log_index);
+            self.raft.wait(None).applied_index_at_least(last, "").await.map_err(|error| failed(&error))?;
+            self.publish_roster();
+        }
+        let roster = self.roster();
         roster.check_formats(&self.config.tuning.formats).map_err(StartError::Refused)?;
         // With peers, this node may only have missed a rotation, and will learn of it.
         if roster.cluster.is_some() && self.knows_no_others() {

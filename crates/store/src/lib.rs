@@ -26,7 +26,7 @@ pub use data_dir::DataDir;
 pub use error::StoreError;
 pub use log::LogStore;
 pub use options::Options;
-pub use restore::{check_vacant, export, recover, restore};
+pub use restore::{Remains, check_vacant, export, inspect, recover, restore};
 pub use snapshot::{IncomingSnapshot, SnapshotFile};
 pub use state_machine::{SnapshotBuilder, StateMachine};
 pub use store::Store;

@@ -17,6 +17,18 @@ use std::path::Path;
 /// How much of the log is read at a time.
 const READ_BYTES: u64 = 16 << 20;
 
+/// All that a stopped node knows, committed or not.
+pub struct Remains<M> {
+    /// The node's id.
+    pub node_id: NodeId,
+    /// Its last entry.
+    pub last: LogId,
+    /// The members as of that entry.
+    pub membership: StoredMembership,
+    /// The machine after that entry.
+    pub machine: M,
+}
+
 /// Makes `dir`, which must hold no node yet, a group of one with the records of `snapshot`. Returns its new id.
 ///
 /// `commands` are applied at `now` in the same atomic step, so the node never runs without them.
@@ -41,6 +53,13 @@ pub fn check_vacant(dir: &DataDir) -> Result<(), StoreError> {
     }
 }
 
+/// Reads what [`recover`] would start from.
+pub fn inspect<M: Machine>(dir: &DataDir) -> Result<Remains<M>, StoreError> {
+    let (identity, State { machine, position, .. }) = replay_whole_log::<M>(dir)?;
+    let last = position.applied.last.ok_or_else(|| StoreError::NoLog(dir.path().to_owned()))?;
+    Ok(Remains { node_id: identity.node_id, last, membership: position.applied.membership, machine })
+}
+
 /// Like [`restore`], but in place and from all that this node knows, as [`export`] has it.
 pub fn recover<M: Machine>(
     dir: &DataDir,
@@ -48,14 +67,14 @@ pub fn recover<M: Machine>(
     now: Time,
     commands: Vec<M::Command>,
 ) -> Result<NodeId, StoreError> {
-    found_group(dir, replay_whole_log::<M>(dir)?, node, now, commands)
+    found_group(dir, replay_whole_log::<M>(dir)?.1, node, now, commands)
 }
 
 /// Writes a stopped node's state as a snapshot at `to`, and leaves the node as it was.
 ///
 /// The whole log is applied, since entries that this node does not know to be committed may have been acknowledged.
 pub fn export<M: Machine>(dir: &DataDir, to: &Path) -> Result<SnapshotFile, StoreError> {
-    let mut state = replay_whole_log::<M>(dir)?;
+    let (_, mut state) = replay_whole_log::<M>(dir)?;
     state.settle();
     state.records.health.check()?;
     snapshot::write(to, &state.position.applied, &state.records)?;
@@ -86,15 +105,15 @@ pub(crate) fn set_snapshot_aside(dir: &DataDir) -> Result<(), StoreError> {
 }
 
 /// The changes stay in memory: the cache must never hold an entry that may not be committed.
-fn replay_whole_log<M: Machine>(dir: &DataDir) -> Result<State<M>, StoreError> {
+fn replay_whole_log<M: Machine>(dir: &DataDir) -> Result<(Identity, State<M>), StoreError> {
     let health = Health::default();
     let log = open_log(dir, health.clone())?;
-    let last = log.last().ok_or_else(|| StoreError::NoLog(dir.path().to_owned()))?;
+    let (identity, last) = log.identity().zip(log.last()).ok_or_else(|| StoreError::NoLog(dir.path().to_owned()))?;
     let (mut state, _) = State::<M>::open(dir, &Options::default(), &log, health)?;
     loop {
         let entries = log.entries(state.position.applied.last.next_index(), u64::MAX, READ_BYTES)?;
         if entries.is_empty() {
-            return Ok(state);
+            return Ok((identity, state));
         }
         for entry in &entries {
             state.apply(entry, &mut Vec::new())?;

@@ -88,6 +88,21 @@ async fn key_changes_only_by_way_of_both_keys() {
 }
 
 #[tokio::test]
+async fn new_key_works_after_a_crash_that_loses_the_committed_index() {
+    let mut host = Host::new("solo").started().await;
+    let data_key = host.data_key();
+    host.stop().await;
+    host.config.keyring = Keyring::new(OTHER_KEY, Some(KEY)).unwrap();
+    host.start().await;
+    host.kill().await;
+
+    host.config.keyring = Keyring::new(OTHER_KEY, None).unwrap();
+    crate::Survivor::open::<Journal>(host.disk.path(), &host.config).await.unwrap();
+    host.start().await;
+    assert_eq!(host.data_key(), data_key);
+}
+
+#[tokio::test]
 async fn backup_restores_as_a_new_cluster_that_is_told_so() {
     let old = Host::new("old").started().await;
     old.write("kept").await;
