@@ -17,8 +17,6 @@ const LAST_ANSWERS: Duration = Duration::from_secs(3);
 const MAX_EXPECTED: u32 = 8 * MAX_BATCH;
 /// How far ahead of the rate offers are made, in microseconds, to cover the time until the leader looks again.
 const RATE_LEAD: u64 = 100_000;
-/// The rest between passes doubles, between these bounds, while no device takes up an offer.
-const PASS_REST: Range<Duration> = Duration::from_secs(2)..Duration::from_secs(15 * 60);
 
 /// The next move on an unfinished task, if one is due. A [`Move::Start`] may have yet to [`choose`] its devices.
 pub(crate) fn next_move(view: View<'_>, task: &Task, now: Time) -> Option<Move> {
@@ -128,18 +126,17 @@ fn spread(task: &Task, campaign: &Campaign, now: Time) -> Option<Move> {
     }
     // Without limits an offer stands until it is taken up, so one pass is enough.
     let rewinds = campaign.is_through();
-    let rest = PASS_REST.start.saturating_mul(2u32.saturating_pow(campaign.pass.fruitless.into())).min(PASS_REST.end);
-    if rewinds && (!task.is_paced() || campaign.last_offer().is_some_and(|at| now < at + rest)) {
+    let offers = &campaign.offers;
+    if rewinds && (!task.is_paced() || now < offers.next_pass_at(&campaign.pending)?) {
         return None;
     }
-    let room = task.room().map_or(MAX_EXPECTED, |room| room.saturating_mul(campaign.overbooking()).min(MAX_EXPECTED));
-    let mut count = room.saturating_sub(campaign.expected(now)).min(MAX_BATCH);
+    let room = task.room().map_or(MAX_EXPECTED, |room| room.saturating_mul(offers.overbooking()).min(MAX_EXPECTED));
+    let mut count = room.saturating_sub(offers.expected(&campaign.pending, now)).min(MAX_BATCH);
     let mut rate_clock = 0;
-    if let Some(rate) = task.order.limits.rate {
+    if let Some((rate, clock)) = task.order.limits.rate.zip(task.offer_clock(now)) {
         let micros = now.0.saturating_mul(1000);
-        let clock = campaign.pass.rate_clock.max(campaign.rate_clock).max(micros);
         let turns = ((micros + RATE_LEAD).checked_sub(clock)? / rate.gap() + 1).min(count.into());
-        (count, rate_clock) = (count.min(turns as u32 * campaign.overbooking()), clock + turns * rate.gap());
+        (count, rate_clock) = (count.min(turns as u32 * offers.overbooking()), clock + turns * rate.gap());
     }
     (count > 0).then_some(Move::Offer { count, rewinds, rate_clock })
 }

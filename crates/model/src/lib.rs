@@ -37,8 +37,8 @@ pub use secret::{Vault, holds_secret, is_secret};
 pub use step::{Assignment, AttributeEdit, Step};
 pub use step_check::{StepError, normalise_steps, one_write};
 pub use task::{
-    Calendar, CalendarError, Campaign, Counts, Course, Hold, Job, Limits, Obstacle, Order, Origin, Rate, Retry, Size,
-    Target, Task, TaskId,
+    Calendar, CalendarError, Campaign, Counts, Course, Hold, Job, Limits, Misses, Obstacle, Offers, Order, Origin,
+    Rate, Retry, Size, Target, Task, TaskId,
 };
 pub use value::{Value, ValueType, parse_bool};
 pub use weight::{WakeNeed, Weight};

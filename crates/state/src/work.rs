@@ -86,14 +86,16 @@ impl<'a> View<'a> {
 
     /// What has become of one of a task's [`Self::members`], even if it has no run.
     pub fn job_of_member(&self, task: &Task, device: DeviceNumber) -> Result<Job, StorageError> {
+        let miss = task.course.campaign.as_ref().and_then(|campaign| campaign.misses.cause_of(device));
         let Some(mut job) = self.job_of(task, device)? else {
             let (state, at) = task.course.ending.unwrap_or_default();
-            let reason = Some("the task ended before the device had begun".into());
+            let why = miss.map(|cause| format!("; it was not reachable ({cause})")).unwrap_or_default();
+            let reason = Some(format!("the task ended before the device had begun{why}"));
             let run = Run { state, finished_at: Some(at), reason, ..Run::default() };
             return Ok(Job { task: task.id, device, order: task.order.clone(), run });
         };
-        if task.course.campaign.as_ref().is_some_and(|campaign| campaign.unreachable.contains(device.0)) {
-            job.run.wake = Some((Time(0), Wake::Unreachable("its last connection request led to no session".into())));
+        if let Some(cause) = miss {
+            job.run.wake = Some((Time(0), Wake::Unreachable(cause.into())));
         }
         Ok(job)
     }

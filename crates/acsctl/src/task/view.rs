@@ -107,9 +107,10 @@ pub(super) fn describe(task: &Task) -> String {
         ("waited", elapsed(task.create_time, start)),
         ("ran for", elapsed(start, end)),
     ]);
-    if let Some(progress) = task.progress.as_ref().filter(|progress| !progress.causes.is_empty()) {
-        let causes = progress.causes.iter().map(|cause| vec![cause.runs.to_string(), cause.text.clone()]);
-        text += &format!("\nfailures:\n{}", Table::default().align("   ", causes));
+    let lists = task.progress.iter().flat_map(|it| [("failures", &it.causes), ("not reached", &it.unreachable_causes)]);
+    for (heading, causes) in lists.filter(|(_, causes)| !causes.is_empty()) {
+        let causes = causes.iter().map(|cause| vec![cause.runs.to_string(), cause.text.clone()]);
+        text += &format!("\n{heading}:\n{}", Table::default().align("   ", causes));
     }
     text.push('\n');
     for (index, step) in task.steps.iter().enumerate() {

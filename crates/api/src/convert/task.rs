@@ -124,14 +124,19 @@ fn counts(counts: &Counts) -> v1::RunCounts {
     }
 }
 
-fn progress(task: &Task, campaign: &Campaign, now: Time) -> v1::Progress {
-    let causes = campaign.causes.iter().filter(|(_, runs)| **runs > 0);
-    let mut causes: Vec<_> = causes.map(|(text, runs)| Cause { text: text.clone(), runs: count(*runs) }).collect();
+fn commonest_first<'a>(causes: impl Iterator<Item = (&'a str, u32)>) -> Vec<Cause> {
+    let causes = causes.filter(|(_, runs)| *runs > 0);
+    let mut causes: Vec<_> = causes.map(|(text, runs)| Cause { text: text.into(), runs: count(runs) }).collect();
     causes.sort_by_key(|cause| Reverse(cause.runs));
+    causes
+}
+
+fn progress(task: &Task, campaign: &Campaign, now: Time) -> v1::Progress {
     let (wave, wave_count) = task.waves();
     v1::Progress {
-        causes,
-        unreachable: count(campaign.unreachable.len()),
+        causes: commonest_first(campaign.causes.iter().map(|(text, runs)| (text.as_str(), *runs))),
+        unreachable: count(campaign.misses.count()),
+        unreachable_causes: commonest_first(campaign.misses.causes()),
         time_left: task.time_left(now).map(|left| Duration::from_secs(left.as_secs() + 1).into()),
         wave: wave.into(),
         wave_count: wave_count.into(),

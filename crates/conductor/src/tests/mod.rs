@@ -1,5 +1,6 @@
 //! The real plan and the real state, with made-up devices and a fake clock.
 
+mod offers;
 mod pace;
 mod time;
 

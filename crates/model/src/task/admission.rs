@@ -75,6 +75,14 @@ impl Task {
         })
     }
 
+    /// When the rate has room for the next offer, in microseconds. Devices that call unasked take their share of it,
+    /// but the run that began last is let off as far as the slack allows: else each slow call would delay the next offer.
+    pub fn offer_clock(&self, now: Time) -> Option<u64> {
+        let (gap, campaign) = (self.order.limits.rate?.gap(), self.course.campaign.as_ref()?);
+        let begun = campaign.rate_clock.saturating_sub(gap.min(RATE_SLACK.saturating_sub(gap)));
+        Some(campaign.offers.rate_clock.max(begun).max(now.0.saturating_mul(1000)))
+    }
+
     /// From when the clock alone lets a run begin.
     pub fn opens_at(&self) -> Time {
         let due = self.course.due.filter(|due| *due > self.course.created_at);
@@ -124,7 +132,7 @@ impl Task {
         let is_halted = course.hold.is_some() || course.is_restored || course.ending.is_some();
         match &course.campaign {
             Some(campaign) if !is_halted && self.room() != Some(0) => {
-                (if self.is_paced() { campaign.first_offered() } else { 0 })..campaign.pass.cursor
+                (if self.is_paced() { campaign.offers.first() } else { 0 })..campaign.offers.cursor
             }
             _ => 0..0,
         }

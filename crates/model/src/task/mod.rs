@@ -6,6 +6,8 @@ mod campaign;
 mod counts;
 mod job;
 mod limits;
+mod misses;
+mod offers;
 mod order;
 
 use crate::{DeviceNumber, RunState, Time};
@@ -15,6 +17,8 @@ pub use campaign::Campaign;
 pub use counts::Counts;
 pub use job::Job;
 pub use limits::{Limits, Rate, Size};
+pub use misses::Misses;
+pub use offers::Offers;
 pub use order::{Order, Origin, Retry, Target};
 use serde::{Deserialize, Serialize};
 use std::{fmt, ops::Range, sync::Arc, time::Duration};
@@ -132,7 +136,7 @@ impl Task {
     pub fn status(&self, now: Time) -> String {
         let Counts { queued, running, succeeded, skipped, .. } = self.course.counts;
         let total = self.course.counts.total();
-        let unreachable = self.course.campaign.as_ref().map_or(0, |campaign| campaign.unreachable.len());
+        let unreachable = self.course.campaign.as_ref().map_or(0, |campaign| campaign.misses.count());
         match (self.course.finished_at, self.obstacle(now)) {
             (Some(_), _) if total == 0 && self.state(now) == RunState::Cancelled => "cancelled".into(),
             (Some(_), _) if total == 0 && self.course.ending.is_some() => "it has no further time to run at".into(),

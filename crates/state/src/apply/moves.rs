@@ -77,10 +77,10 @@ impl Apply<'_> {
             task.course.revision += 1;
             let campaign = task.course.campaign.as_mut()?;
             if rewinds {
-                campaign.rewind();
+                campaign.offers.rewind(now);
             }
-            campaign.pass.rate_clock = rate_clock;
-            Some(campaign.offer(count.min(MAX_BATCH), now))
+            campaign.offers.rate_clock = rate_clock;
+            Some(campaign.offers.make(&campaign.pending, count.min(MAX_BATCH), now))
         });
         for device in offered.flatten().unwrap_or_default() {
             match self.view().row(device) {

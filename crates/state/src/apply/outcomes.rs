@@ -102,7 +102,7 @@ impl Apply<'_> {
         for id in pending.into_iter().filter(|_| *wake != Wake::Busy) {
             self.state.queue.edit(id, |task| {
                 let gap = task.order.limits.rate.map_or(0, |rate| rate.gap());
-                task.course.campaign.iter_mut().for_each(|campaign| campaign.miss(device, gap));
+                task.course.campaign.iter_mut().for_each(|campaign| campaign.miss(device, wake, gap));
             });
         }
         Ok(())
@@ -159,7 +159,7 @@ fn count(task: &mut Task, job: &Job, (former, former_cause): (RunState, Option<&
     course.counts.shift(former, job.run.state, 1);
     let Some(campaign) = &mut course.campaign else { return };
     if former == RunState::Queued {
-        campaign.take(job.device);
+        campaign.take(job.device, now);
     }
     campaign.rate_clock = rate_clock.unwrap_or(campaign.rate_clock);
     campaign.sample(now, course.counts.ended());

@@ -135,7 +135,7 @@ impl Apply<'_> {
             course.ending = Some((state, now));
             if let Some(campaign) = &mut course.campaign {
                 course.counts.shift(RunState::Queued, state, std::mem::take(&mut campaign.pending).len() as u32);
-                campaign.unreachable.clear();
+                campaign.offers = Default::default();
             }
         })?;
         if let Some(job) = self.view().sole_job(id)? {
