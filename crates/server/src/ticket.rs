@@ -42,7 +42,7 @@ mod tests {
         let cookie = ticket.to_cookie(&signer);
         let value = cookie.strip_prefix("acsd=").and_then(|rest| rest.strip_suffix("; Path=/")).unwrap();
         let read = |lines: &[String]| {
-            let headers = lines.iter().map(|line| (COOKIE, line.parse().unwrap())).collect();
+            let headers = lines.iter().map(|line| (COOKIE, line.as_bytes().try_into().unwrap())).collect();
             Ticket::from_headers(&headers, &signer)
         };
         for lines in [
