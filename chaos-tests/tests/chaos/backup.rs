@@ -107,6 +107,34 @@ async fn restored_campaign_does_not_reboot_the_fleet_again() {
 }
 
 #[tokio::test]
+async fn wiped_founders_found_no_second_cluster_beside_a_survivor_that_they_do_not_list() {
+    let _room = room_for(3).await;
+    let mut nodes = Cluster::start(2, "").await.nodes;
+    let mut survivor = newcomer("survivor", &nodes[0], &nodes[0].home().join("cluster.key"));
+    register(nodes[0].fleet_config()).await;
+    survivor.restart().await;
+    settled(&survivor, 3).await;
+    for node in &mut nodes {
+        node.wipe().await;
+    }
+
+    wait_until("the survivor to stop being ready", async || !survivor.is_ready().await).await;
+    nodes.iter_mut().for_each(Node::spawn);
+    for node in &mut nodes {
+        node.logged(&["waiting for the cluster of peer survivor"]).await;
+    }
+    for node in &mut nodes {
+        node.kill().await;
+    }
+
+    survivor.kill().await;
+    survivor.acsctl().json("member recover --data-dir data --cluster-key-file cluster.key --yes").await;
+    survivor.restart().await;
+    nodes.iter_mut().for_each(Node::spawn);
+    assert_eq!(settled(&nodes[1], 3).await.devices, 1);
+}
+
+#[tokio::test]
 async fn without_a_majority_nothing_is_acknowledged_and_a_survivor_is_recovered_only_deliberately() {
     let _room = room_for(5).await;
     let mut nodes = Cluster::start(4, "").await.nodes;

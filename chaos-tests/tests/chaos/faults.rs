@@ -127,7 +127,7 @@ async fn node_that_is_removed_while_it_is_down_stays_out() {
     nodes[0].acsctl().json("member remove n2 --yes").await;
     settled(&nodes[0], 2).await;
     nodes[2].spawn();
-    assert_gives_up(&mut nodes[2], "empty its data directory").await;
+    assert_gives_up(&mut nodes[2], "move its data directory aside").await;
     nodes[2].wipe().await;
     nodes[2].restart().await;
     settled(&nodes[2], 3).await;

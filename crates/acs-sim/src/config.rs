@@ -87,7 +87,7 @@ impl FleetConfig {
     }
 
     pub(crate) fn check(&self) -> Result<(), StartError> {
-        let year = Duration::from_secs(365 * 86_400);
+        let year = Duration::from_hours(365 * 24);
         let rules = [
             (!self.acs_urls.is_empty(), "give at least one ACS URL"),
             (!self.models.is_empty(), "give at least one model"),

@@ -17,7 +17,7 @@ use tonic::{Code, Request, Response, Status};
 const DEFAULT_TOKEN_FILES: [&str; 2] = ["acsd-data/admin.token", "acsd-demo/admin.token"];
 /// How long a node may stay silent, to a connection or a ping, before the next one is tried.
 const SILENCE: Duration = Duration::from_secs(3);
-const LENGTHY: Duration = Duration::from_secs(3600);
+const LENGTHY: Duration = Duration::from_hours(1);
 pub(crate) const PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]

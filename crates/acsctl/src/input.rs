@@ -8,7 +8,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::time::Duration;
 
-const LONGEST: Duration = Duration::from_secs(10 * 365 * 86_400);
+const LONGEST: Duration = Duration::from_hours(10 * 365 * 24);
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 pub(crate) fn duration(text: &str) -> std::result::Result<Duration, String> {
@@ -108,7 +108,7 @@ mod tests {
 
     #[test]
     fn a_duration_needs_a_unit() {
-        assert_eq!(duration("1d2h"), Ok(Duration::from_secs(26 * 3600)));
+        assert_eq!(duration("1d2h"), Ok(Duration::from_hours(26)));
         assert!(["30", "-1h", "0s", "", "99999d"].iter().all(|text| duration(text).is_err()));
     }
 

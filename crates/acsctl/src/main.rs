@@ -18,7 +18,7 @@ mod status;
 mod task;
 mod terminal;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use client::Client;
 use failure::Result;
 use output::{Format, Output};
@@ -90,7 +90,17 @@ enum Command {
 // The worker keeps the connection alive while this thread waits on a slow reader of stdout.
 #[tokio::main(worker_threads = 1)]
 async fn main() -> ExitCode {
-    run(Cli::parse()).await.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+    run(parse()).await.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// A variable that is empty counts as unset, as templates leave them so.
+fn parse() -> Cli {
+    let is_blank = |name| std::env::var(name).is_ok_and(|value| value.trim().is_empty());
+    let unset_if_blank = |flag: clap::Arg| {
+        if flag.get_env().is_some_and(|name| is_blank(name.to_owned())) { flag.env(None) } else { flag }
+    };
+    let matches = Cli::command().mut_args(unset_if_blank).get_matches();
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
 async fn run(cli: Cli) -> Result {

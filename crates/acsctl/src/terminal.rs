@@ -26,7 +26,7 @@ pub(crate) fn note(line: &str) {
     let _ = writeln!(stderr(), "{}", printable(line));
 }
 
-pub(crate) fn warn(warnings: &[String]) {
+pub(crate) fn warn<'a>(warnings: impl IntoIterator<Item = &'a String>) {
     for warning in warnings {
         note(&format!("warning: {warning}"));
     }

@@ -20,8 +20,8 @@ the environment, which beats the file.";
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) mode: Option<Mode>,
-    /// Read settings from this TOML file
-    #[arg(long, global = true, env = "ACSD_CONFIG", value_name = "FILE")]
+    /// Read settings from this TOML file [env: ACSD_CONFIG]
+    #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Run on loopback with a simulated fleet, and with the data in ./acsd-demo
     #[arg(long)]
@@ -59,8 +59,9 @@ impl Cli {
         let matches = Self::command().get_matches();
         let mut cli = Self::from_arg_matches(&matches)?;
         let mut sources = Sources::default();
-        if let Some(file) = &cli.config {
-            sources.read_file(file)?;
+        let from_variable = std::env::var_os("ACSD_CONFIG").filter(|file| !file.to_string_lossy().trim().is_empty());
+        if let Some(file) = cli.config.clone().or(from_variable.map(PathBuf::from)) {
+            sources.read_file(&file)?;
         }
         sources.read_environment(std::env::vars_os())?;
         sources.read_flags(&matches);

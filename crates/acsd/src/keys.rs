@@ -4,7 +4,7 @@
 
 use crate::credentials::{self, Login};
 use crate::files;
-use crate::settings::Settings;
+use crate::settings::{Settings, WrongSetting};
 use acsd_cluster::Keyring;
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
@@ -51,10 +51,13 @@ pub(crate) fn read_keyring(settings: &Settings) -> Result<Keyring> {
         "this needs its cluster's key, and there is none at {}; copy the key there, or name it with --cluster-key-file",
         file.display()
     );
-    let key = files::read(&file)?;
-    let keyring = Keyring::new(&key, None).with_context(|| format!("in {}", file.display()))?;
+    let wrong = || WrongSetting("cluster-key-file");
+    let key = files::read(&file).with_context(wrong)?;
+    let keyring = Keyring::new(&key, None).with_context(|| format!("in {}", file.display())).with_context(wrong)?;
     let Some(second) = &settings.cluster.accepted_cluster_key_file else { return Ok(keyring) };
-    Keyring::new(&key, Some(&files::read(second)?)).with_context(|| format!("in {}", second.display()))
+    let with_second =
+        |bytes: Vec<u8>| Keyring::new(&key, Some(&bytes)).with_context(|| format!("in {}", second.display()));
+    files::read(second).and_then(with_second).context(WrongSetting("accepted-cluster-key-file"))
 }
 
 /// The token to hand out, then any other that is accepted.
@@ -69,7 +72,10 @@ pub(crate) fn write_admin_token(directory: &Path, keyring: &Keyring) -> Result<(
 /// The logins in the operator's file, else any in the data directory. `None` with open access.
 pub(crate) fn read_logins(settings: &Settings) -> Result<Option<DeviceLogins>> {
     let own = Some(settings.data_dir().join(LOGINS_FILE)).filter(|file| file.exists() && !settings.devices.open_access);
-    let read = |file: PathBuf| Ok(DeviceLogins { logins: credentials::read(&file)?, file, is_new: false });
+    let read = |file: PathBuf| {
+        let logins = credentials::read(&file).context(WrongSetting("cwmp-credentials-file"))?;
+        Ok(DeviceLogins { logins, file, is_new: false })
+    };
     settings.devices.cwmp_credentials_file.clone().or(own).map(read).transpose()
 }
 

@@ -19,7 +19,7 @@ mod tls;
 use anyhow::{Context, Result};
 use cli::{Cli, Mode};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use settings::Sources;
+use settings::{Sources, WrongSetting};
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -43,7 +43,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             logging::fatal(&cli.settings, &error);
-            ExitCode::FAILURE
+            if error.is::<WrongSetting>() { ExitCode::from(BAD_USAGE) } else { ExitCode::FAILURE }
         }
     }
 }

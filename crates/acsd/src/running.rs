@@ -2,7 +2,7 @@
 
 use crate::banner::{self, Directions};
 use crate::keys::{self, DeviceLogins};
-use crate::settings::{AuthScheme, Settings};
+use crate::settings::{AuthScheme, Settings, WrongSetting};
 use crate::{credentials, net, tls};
 use acsd_cluster::{Config, Node};
 use acsd_model::DeviceNumber;
@@ -56,7 +56,7 @@ impl Running {
         let (api_listener, api_address) = net::listen("api", settings.api.api_listen)?;
         let (mut cwmp, mut cwmp_urls, mut own_listeners) = (Vec::new(), Vec::new(), vec![api_address]);
         for wanted in settings.cwmp_listeners() {
-            let tls = wanted.tls.as_ref().map(tls::load).transpose()?;
+            let tls = wanted.tls.as_ref().map(tls::load).transpose().context(WrongSetting("cwmp-listen"))?;
             let (listener, address) = net::listen("cwmp", wanted.address)?;
             cwmp_urls.push(url(address, tls.is_some()) + "/");
             own_listeners.push(address);
@@ -214,7 +214,8 @@ fn server_settings(settings: &Settings) -> acsd_server::Settings {
 
 fn waker_settings(settings: &Settings, own_listeners: Vec<SocketAddr>) -> Result<acsd_waker::Settings> {
     let waking = &settings.waking;
-    let logins = waking.connection_request_credentials_file.as_deref().map(credentials::read).transpose()?;
+    let logins = waking.connection_request_credentials_file.as_deref().map(credentials::read).transpose();
+    let logins = logins.context(WrongSetting("connection-request-credentials-file"))?;
     let logins = logins.into_iter().flatten().map(|(username, password)| acsd_waker::Login { username, password });
     Ok(acsd_waker::Settings {
         logins: logins.collect(),

@@ -1,6 +1,6 @@
 //! Certificates for the CWMP listeners and the API.
 
-use crate::settings::{ApiTls, Identity, Settings, TlsVersion};
+use crate::settings::{ApiTls, Identity, Settings, TlsVersion, WrongSetting};
 use crate::{files, net};
 use anyhow::{Context, Result, ensure};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
@@ -37,7 +37,8 @@ pub(crate) fn load(identity: &Identity) -> Result<Arc<ServerConfig>> {
 pub(crate) fn for_api(settings: &Settings) -> Result<ApiSecurity> {
     let api = &settings.api;
     if let (Some(certificate), Some(key)) = (api.api_cert_file.clone(), api.api_key_file.clone()) {
-        let config = load(&Identity { certificate, key, lowest: TlsVersion::V1_2 })?;
+        let config = load(&Identity { certificate, key, lowest: TlsVersion::V1_2 });
+        let config = config.context(WrongSetting("api-cert-file and api-key-file"))?;
         return Ok(ApiSecurity { config: Some(config), authority: None });
     }
     if api.api_tls == ApiTls::Off || (api.api_tls == ApiTls::Auto && api.api_listen.ip().is_loopback()) {

@@ -57,7 +57,7 @@ impl<P: Serialize + DeserializeOwned> Page<P> {
 
     /// The token of the page that starts at `next`; empty if there is none.
     pub(crate) fn token(&self, next: Option<P>) -> String {
-        let bytes = next.and_then(|next| postcard::to_stdvec(&(self.query, next)).ok());
+        let bytes = next.and_then(|next| postcard::to_vec(&(self.query, next)).ok());
         BASE64_URL_SAFE_NO_PAD.encode(bytes.unwrap_or_default())
     }
 }

@@ -8,7 +8,7 @@ use crate::leader::MAX_VOTERS;
 use crate::peer::{Declined, Question, Survey};
 use crate::roster::{Change, Standing};
 use crate::shared::Shared;
-use crate::{PARTITIONS, error::NO_LEADER};
+use crate::{PARTITIONS, error::NO_LEADER, roll_call};
 use acsd_machine::Machine;
 use acsd_store::{DataDir, PeerInfo};
 use std::collections::BTreeMap;
@@ -69,7 +69,6 @@ impl<M: Machine> Attendance<M> {
         let roster = node.roster();
         let mut leader = node.leader();
         let mut trouble = None;
-        let someone_is_silent = roster.members.keys().any(|id| *id != node.id && !node.rumours.is_alive(*id));
         if !self.in_touch {
             let survey = node.survey().await;
             if !*node.life.formed.borrow() {
@@ -80,12 +79,6 @@ impl<M: Machine> Attendance<M> {
             }
             leader = survey.leader_of(node.peers.cluster()).or(node.leader());
             trouble = survey.trouble();
-        } else if someone_is_silent {
-            // It may have moved. Looking for it must not delay the check below.
-            node.tasks.spawn({
-                let node = node.clone();
-                async move { node.survey().await }
-            });
         }
 
         let no_leader = || Setback::Waiting(trouble.map_or(NO_LEADER.into(), |why| format!("{NO_LEADER}: {why}")));
@@ -127,7 +120,7 @@ impl<M: Machine> Attendance<M> {
         {
             return Err(Setback::Fatal(format!(
                 "{} holds another cluster's data: it is of cluster {ours:016x}, but peer {peer} is in cluster \
-                 {theirs:016x}; correct --join or, to join that cluster, empty this data directory",
+                 {theirs:016x}; correct --join or, to join that cluster, move this data directory aside",
                 self.dir.path().display(),
             )));
         }
@@ -136,22 +129,39 @@ impl<M: Machine> Attendance<M> {
 
     async fn find_cluster(&self, survey: &Survey) -> Result<(), Setback> {
         let node = &self.node;
-        // Long enough for an election, if this node led before it lost its disk.
-        let quiet_for = node.life.summoned.lock().unwrap_or(self.started).elapsed();
-        if survey.seeds.is_empty()
-            && node.config.key_may_be_in_use
-            && quiet_for < node.config.tuning.election_timeout * 3
-        {
-            return Err(Setback::Waiting("listening for a cluster that has this key, before founding one".into()));
-        }
-        match founding::decide(&node.hello(), node.config.bootstrap_expect, &survey.seeds) {
+        let me = node.hello();
+        let decision = founding::decide(&me, node.config.bootstrap_expect, &survey.seeds, &survey.answers());
+        match decision {
+            Decision::Join(cluster) => self.bind(cluster).await,
             Decision::Wait { pledge, reason } => {
+                if pledge.is_some() && pledge != me.pledge {
+                    self.check_no_cluster_calls()?;
+                }
                 *node.life.pledge.lock() = pledge;
                 Err(Setback::Waiting(reason))
             }
-            Decision::Join(cluster) => self.bind(cluster).await,
-            Decision::Found(founders) => self.found(founders).await,
+            Decision::Found(founders) => {
+                self.check_no_cluster_calls()?;
+                self.found(founders).await
+            }
         }
+    }
+
+    /// This node and its fellow founders may be members of a cluster that have lost their disks.
+    fn check_no_cluster_calls(&self) -> Result<(), Setback> {
+        let (config, life) = (&self.node.config, &self.node.life);
+        if let Some(caller) = life.callers.lock().last() {
+            return Err(Setback::Waiting(format!(
+                "a member of a cluster has called from {caller}, so no other is founded; let this node reach it or, \
+                 if that cluster is gone for good, restart this node"
+            )));
+        }
+        // Long enough for three calls, or for an election if this node led before it lost its disk.
+        let quiet_for = life.summoned.lock().unwrap_or(self.started).elapsed();
+        if (config.key_may_be_in_use || !config.join.is_empty()) && quiet_for < config.tuning.election_timeout * 3 {
+            return Err(Setback::Waiting("listening for a cluster that has this key, before founding one".into()));
+        }
+        Ok(())
     }
 
     async fn found(&self, founders: Founders) -> Result<(), Setback> {
@@ -185,6 +195,10 @@ impl<M: Machine> Attendance<M> {
         if life.stopping.load(SeqCst) {
             return Ok(());
         }
+        // The roll call misses this if no other member was up.
+        if node.store.is_superseded() {
+            return Err(Setback::Fatal(roll_call::OUTDATED.into()));
+        }
         let keyring = &node.config.keyring;
         if life.data_key.get().is_none() {
             let _ = life.data_key.set(keyring.unwrap_data_key(&roster.data_key).map_err(Setback::Fatal)?);
@@ -205,6 +219,7 @@ impl<M: Machine> Attendance<M> {
             tracing::info!(nodes = roster.members.len(), "this node has caught up with its cluster");
         }
         node.publish_roster();
+        life.callers.lock().clear();
         life.formed.send_if_modified(|formed| !std::mem::replace(formed, true));
         Ok(())
     }
@@ -254,5 +269,6 @@ pub(crate) fn read_binding(dir: &DataDir) -> Result<u64, String> {
     let path = dir.path().join(BINDING_FILE);
     let text = fs::read_to_string(&path).map_err(|error| error.to_string());
     let cluster = text.and_then(|text| u64::from_str_radix(text.trim(), 16).map_err(|error| error.to_string()));
-    cluster.map_err(|error| format!("cannot read {}: {error}; empty the data directory to join anew", path.display()))
+    cluster
+        .map_err(|error| format!("cannot read {}: {error}; move the data directory aside to join anew", path.display()))
 }

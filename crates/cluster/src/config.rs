@@ -31,8 +31,8 @@ pub struct Config {
     pub join: Vec<String>,
     /// How many of the first peers of `join` found the cluster, if there is none yet.
     pub bootstrap_expect: Option<usize>,
-    /// Whether a cluster may have this key already. Then a fresh node with no `join` listens for a moment before it
-    /// founds one, and joins any that calls: it may be that cluster's first node, with an empty disk.
+    /// Whether a cluster may have this key already. Then a fresh node listens for a moment before it founds one, as it
+    /// always does with `join`, and joins any that calls: it may be that cluster's first node, with an empty disk.
     pub key_may_be_in_use: bool,
     /// This node's share of the partitions, relative to the others'. The default is 100.
     pub weight: u32,

@@ -26,16 +26,17 @@ pub(crate) enum Decision {
     Wait { pledge: Option<Founders>, reason: String },
 }
 
-/// `me` is this node as it last presented itself.
-pub(crate) fn decide(me: &Hello, expect: Option<usize>, seeds: &[Seed]) -> Decision {
+/// `me` is this node as it last presented itself. `others` are further nodes that it has heard from.
+pub(crate) fn decide(me: &Hello, expect: Option<usize>, seeds: &[Seed], others: &[&Hello]) -> Decision {
     let id = me.card.id;
     let peers = || seeds.iter().flat_map(|seed| &seed.nodes).filter(|node| node.card.id != id);
     // Joining is for good, and a cluster without a majority may be the one that a restore has replaced.
-    let is_joinable = |node: &&Hello| node.is_ready || node.voters.contains(&id);
-    if let Some(cluster) = peers().filter(is_joinable).filter_map(|node| node.cluster).max() {
+    let joinable = |node: &Hello| node.cluster.filter(|_| node.is_ready || node.voters.contains(&id));
+    let others = || others.iter().copied();
+    if let Some(cluster) = peers().filter_map(joinable).max().or_else(|| others().filter_map(joinable).max()) {
         return Decision::Join(cluster);
     }
-    if let Some(peer) = peers().find(|node| node.cluster.is_some()) {
+    if let Some(peer) = peers().chain(others()).find(|node| node.cluster.is_some()) {
         let reason = format!("waiting for the cluster of peer {} to have a majority of its voters", peer.card.name);
         return Decision::Wait { pledge: me.pledge.clone(), reason };
     }
@@ -123,7 +124,7 @@ mod tests {
         if nodes[at].cluster.is_some() {
             return None;
         }
-        match decide(&nodes[at], Some(expect), &seeds(nodes, list)) {
+        match decide(&nodes[at], Some(expect), &seeds(nodes, list), &[]) {
             Decision::Join(cluster) => (nodes[at].cluster, nodes[at].is_ready) = (Some(cluster), true),
             Decision::Wait { pledge, .. } => nodes[at].pledge = pledge,
             Decision::Found(founders) => {
@@ -161,7 +162,7 @@ mod tests {
     #[test]
     fn peers_cluster_is_joined_instead_once_it_works_or_needs_this_vote() {
         let mut nodes = fresh(4);
-        let decision = |nodes: &[Hello], at: usize| decide(&nodes[at], Some(3), &seeds(nodes, &[0, 1, 2, 3]));
+        let decision = |nodes: &[Hello], at: usize| decide(&nodes[at], Some(3), &seeds(nodes, &[0, 1, 2, 3]), &[]);
         (nodes[3].cluster, nodes[3].leader, nodes[3].voters) = (Some(77), Some(9), [1, 3, 9].into());
         assert!(matches!(decision(&nodes, 0), Decision::Wait { pledge: None, reason } if reason.contains("node-3")));
         assert_eq!(decision(&nodes, 1), Decision::Join(77));
@@ -170,10 +171,22 @@ mod tests {
     }
 
     #[test]
+    fn unlisted_peers_cluster_counts_too_but_a_listed_one_comes_first() {
+        let mut nodes = fresh(3);
+        let decision = |nodes: &[Hello]| decide(&nodes[0], Some(2), &seeds(nodes, &[0, 1]), &[&nodes[2]]);
+        nodes[2].cluster = Some(77);
+        assert!(matches!(decision(&nodes), Decision::Wait { pledge: None, reason } if reason.contains("node-2")));
+        nodes[2].is_ready = true;
+        assert_eq!(decision(&nodes), Decision::Join(77));
+        (nodes[1].cluster, nodes[1].is_ready) = (Some(5), true);
+        assert_eq!(decision(&nodes), Decision::Join(5));
+    }
+
+    #[test]
     fn founders_with_one_name_are_told_so() {
         let mut nodes = fresh(2);
         nodes[1].card.name = "node-0".into();
-        let decision = decide(&nodes[0], Some(2), &seeds(&nodes, &[0, 1]));
+        let decision = decide(&nodes[0], Some(2), &seeds(&nodes, &[0, 1]), &[]);
         assert!(matches!(decision, Decision::Wait { reason, .. } if reason.contains("--name")));
     }
 

@@ -22,6 +22,7 @@ mod partitions;
 mod peer;
 mod proposer;
 mod replica;
+mod roll_call;
 mod roster;
 mod shared;
 mod snapshots;

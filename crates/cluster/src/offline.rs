@@ -4,14 +4,12 @@
 //! in the same atomic step, so that no crash can leave the data restored but the product untold.
 
 use crate::attendance::{new_cluster_id, write_binding};
-use crate::peer::{Hello, Peers, Tls};
 use crate::replica::{Command, ROSTER_KEY, Replica, read_roster};
-use crate::roster::{Card, Roster};
+use crate::roster::Roster;
 use crate::start::blocking;
-use crate::{Config, FORMATS, Keyring, StartError, has_had_a_cluster};
+use crate::{Config, FORMATS, Keyring, StartError, has_had_a_cluster, roll_call};
 use acsd_machine::{Machine, Time};
 use acsd_store::{DataDir, PeerInfo, Remains, SnapshotFile, StoreError};
-use futures_util::future::join_all;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
@@ -113,14 +111,16 @@ impl Survivor {
         if !self.needs_others {
             return Err(StartError::Refused("this node is its cluster's only voter, so just start it".into()));
         }
-        let running: Vec<_> = self.running_members().await?.into_iter().collect();
+        let addresses = self.others.iter().map(|(_, address)| address);
+        let running = roll_call::running_members(self.cluster_id, addresses, &self.config).await?;
+        let running: BTreeSet<_> = running.into_iter().map(|hello| hello.card.name).collect();
         if running.is_empty() {
             return Ok(());
         }
         Err(StartError::Refused(format!(
             "members of this cluster are still running: {}; if they and this node are a majority of the voters, just \
              start this node; otherwise stop them all and recover on the one with the longest log",
-            running.join(", "),
+            Vec::from_iter(running).join(", "),
         )))
     }
 
@@ -130,16 +130,6 @@ impl Survivor {
         self.check().await?;
         let recover = |dir: &DataDir, now, all| acsd_store::recover::<Replica<M>>(dir, PeerInfo::default(), now, all);
         blocking(move || succeed(&self.dir, commands, recover)).await?
-    }
-
-    async fn running_members(&self) -> Result<BTreeSet<String>, StartError> {
-        let config = &self.config;
-        let peers = Peers::new(0, config.peer_listen, config, Tls::new(&config.keyring)?);
-        let visitor = Hello::fresh(Card::new(0, String::new(), config));
-        let addresses = self.others.iter().map(|(_, address)| address).chain(&config.join);
-        let answers = join_all(addresses.map(|address| peers.greet_all(address, &visitor))).await;
-        let members = answers.into_iter().flatten().flatten().filter(|hello| hello.cluster == Some(self.cluster_id));
-        Ok(members.map(|hello| hello.card.name).collect())
     }
 }
 

@@ -127,7 +127,7 @@ impl<M: Machine> Shared<M> {
 
     pub(crate) async fn run_proposer(self: Arc<Self>) {
         let mut proposals = VecDeque::new();
-        for sequence in 1.. {
+        for sequence in 1..=u64::MAX {
             self.proposals.fill(&mut proposals);
             while proposals.is_empty() {
                 self.proposals.wake.notified().await;

@@ -23,6 +23,8 @@ pub(crate) struct Roster {
     pub(crate) expelled: BTreeSet<NodeId>,
     /// Owners by partition.
     pub(crate) owners: BTreeMap<u16, NodeId>,
+    /// Members that were dropped for being away while an operator's order applied to them, by name.
+    pub(crate) absent: BTreeMap<String, Member>,
 }
 
 /// What a node says about itself.
@@ -98,6 +100,10 @@ impl Member {
     pub(crate) fn takes_work(&self) -> bool {
         self.standing == Standing::Active && self.serving && !self.drained
     }
+
+    fn is_under_orders(&self) -> bool {
+        self.standing == Standing::Active && (self.drained || self.weight != self.card.weight)
+    }
 }
 
 impl Roster {
@@ -124,7 +130,9 @@ impl Roster {
                 self.expelled.insert(id);
             }
             Change::Forget(id) => {
-                self.members.remove(&id);
+                if let Some(member) = self.members.remove(&id).filter(Member::is_under_orders) {
+                    self.absent.insert(member.card.name.clone(), member);
+                }
                 self.owners.retain(|_, owner| *owner != id);
                 self.drop_unused_wrappings();
             }
@@ -176,7 +184,7 @@ impl Roster {
     pub(crate) fn check_admission(&self, card: &Card) -> Result<(), String> {
         if self.expelled.contains(&card.id) {
             return Err(format!(
-                "node {} was removed from the cluster by an operator; to add it again, empty its data directory",
+                "node {} was removed from the cluster by an operator; to add it again, move its data directory aside",
                 card.name
             ));
         }
@@ -204,8 +212,10 @@ impl Roster {
         if let Some(old) = namesake {
             self.member(old)?.standing = Standing::Replaced;
         }
-        // An operator's orders are for the machine, so they outlive its disk.
-        let before = self.members.get(&card.id).or_else(|| self.members.get(&namesake?));
+        // An operator's orders are for the machine, so they outlive its disk and its membership.
+        let returning = self.absent.extract_if(.., |name, old| *name == card.name || old.card.id == card.id);
+        let returning = returning.map(|(_, old)| old).max_by_key(|old| old.card.id == card.id);
+        let before = self.members.get(&card.id).or_else(|| self.members.get(&namesake?)).or(returning.as_ref());
         let member = Member {
             standing: Standing::Active,
             weight: before.filter(|old| old.card.weight == card.weight).map_or(card.weight, |old| old.weight),
@@ -281,6 +291,23 @@ pub(crate) mod tests {
         assert_eq!((roster.members[&3].weight, roster.members[&3].drained), (7, true));
         roster.apply(Change::Admit(Card { weight: 50, ..card(3, "b") })).unwrap();
         assert_eq!(roster.members[&3].weight, 50);
+    }
+
+    #[test]
+    fn orders_outlive_an_absence_but_not_a_removal_by_an_operator() {
+        let orders_on_return = |leaving: &[Change], card: Card| {
+            let mut roster = roster([self::card(1, "a"), self::card(2, "b")]);
+            let (id, orders) = (card.id, [Change::SetWeight(2, 7), Change::SetDrained(2, true)]);
+            for change in [&orders, leaving, &[Change::Forget(2), Change::Admit(card)]].concat() {
+                roster.apply(change).unwrap();
+            }
+            assert!(roster.absent.is_empty());
+            (roster.members[&id].weight, roster.members[&id].drained)
+        };
+        for returning in [card(2, "b"), card(3, "b"), card(2, "renamed")] {
+            assert_eq!(orders_on_return(&[], returning), (7, true));
+        }
+        assert_eq!(orders_on_return(&[Change::Expel(2)], card(3, "b")), (100, false));
     }
 
     #[test]

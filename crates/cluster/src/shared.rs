@@ -54,8 +54,10 @@ pub(crate) struct Life {
     pub(crate) pledge: Mutex<Option<Founders>>,
     /// When some other cluster last called, taking this node for its member.
     pub(crate) summoned: Mutex<Option<Instant>>,
-    /// The address of the last member of a cluster to greet this node while it had none.
-    pub(crate) caller: Mutex<Option<String>>,
+    /// The addresses of the members of any cluster that greeted this node while it had none. Kept until it has formed.
+    pub(crate) callers: Mutex<BTreeSet<String>>,
+    /// Whether every peer of `--join` was in this node's cluster at the last survey.
+    pub(crate) seeds_are_members: AtomicBool,
     pub(crate) data_key: OnceLock<[u8; 32]>,
     pub(crate) formed: watch::Sender<bool>,
     /// Formed, and in touch with a majority not long ago.
@@ -100,13 +102,15 @@ impl<M: Machine> Shared<M> {
     }
 
     pub(crate) fn hello(&self) -> Hello {
+        let everyone = self.everyone();
         Hello {
             cluster: self.peers.cluster(),
             leader: self.leader(),
             pledge: self.life.pledge.lock().clone(),
-            addresses: self.everyone().into_iter().filter_map(|id| self.peers.address_of(id)).collect(),
+            addresses: everyone.iter().filter_map(|id| self.peers.address_of(*id)).collect(),
             is_ready: self.life.ready.load(SeqCst),
             voters: self.membership().voter_ids().collect(),
+            incarnations: everyone.iter().filter_map(|id| Some((*id, self.store.last_incarnation_of(*id)?))).collect(),
             card: self.card(),
         }
     }

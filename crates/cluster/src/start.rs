@@ -4,10 +4,10 @@ use crate::clock::Clock;
 use crate::peer::{Gossip, Network, Peers, Rumours, Tls};
 use crate::replica::Replica;
 use crate::shared::{Life, Raft, Shared};
-use crate::{Config, StartError, Tuning, attendance, proposer, tasks::Tasks};
+use crate::{Config, StartError, Tuning, attendance, proposer, roll_call, tasks::Tasks};
 use acsd_machine::Machine;
 use acsd_store::{DataDir, Store};
-use openraft::SnapshotPolicy;
+use openraft::{SnapshotPolicy, StorageHelper};
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -24,9 +24,13 @@ pub(crate) async fn start<M: Machine>(
     product: Handle,
 ) -> Result<Arc<Shared<M>>, StartError> {
     config.check()?;
+    let store = open::<M>(&dir, &config).await?;
+    if let Err(error) = Box::pin(roll_call::check_is_original(&store, &config)).await {
+        store.close().await?;
+        return Err(error);
+    }
     let address = config.peer_listen;
     let (listener, socket, bound) = listen(address).await.map_err(|cause| StartError::Listen { address, cause })?;
-    let store = open::<M>(&dir, &config).await?;
     let id = store.node_id();
     let peers = Arc::new(Peers::new(id, bound, &config, Tls::new(&config.keyring)?));
     let raft = Raft::new(id, raft_config(&config.tuning)?, Network(peers.clone()), store.log(), store.state_machine());
@@ -62,6 +66,7 @@ pub(crate) async fn start<M: Machine>(
     tasks.spawn(gossip.run());
     tasks.spawn(shared.peers.clone().keep_resolved());
     tasks.spawn(shared.clone().serve(listener));
+    tasks.spawn(shared.clone().keep_calling());
     tasks.spawn(shared.clone().follow_roster());
     shared.product_tasks.spawn(shared.clone().run_proposer());
     tasks.spawn(shared.clone().run_barriers());
@@ -72,9 +77,16 @@ pub(crate) async fn start<M: Machine>(
     Ok(shared)
 }
 
+/// Opens the store, and applies what its log has as committed.
 async fn open<M: Machine>(dir: &DataDir, config: &Config) -> Result<Store<Replica<M>>, StartError> {
     let (dir, options) = (dir.clone(), config.tuning.store.clone());
-    Ok(blocking(move || Store::open(dir, options)).await??)
+    let open = if attendance::has_had_a_cluster(dir.path()) { Store::reopen } else { Store::open };
+    let store = blocking(move || open(dir, options)).await??;
+    let (mut log, mut machine) = (store.log(), store.state_machine());
+    let replayed =
+        Box::pin(StorageHelper::new(&mut log, &mut machine).with_id(store.node_id()).get_initial_state()).await;
+    replayed.map_err(|error| StartError::Failed(format!("cannot replay the log: {error}")))?;
+    Ok(store)
 }
 
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, StartError> {
@@ -106,6 +118,8 @@ fn raft_config(tuning: &Tuning) -> Result<Arc<openraft::Config>, StartError> {
         enable_pre_vote: Some(true),
         // It would campaign without a pre-vote, and so could unseat its successor.
         enable_leader_restore: Some(false),
+        // A disk that was put back to within its node's last run passes the roll call. Resend what it has lost.
+        allow_log_reversion: Some(true),
         max_payload_entries: crate::peer::MAX_ENTRIES_A_MESSAGE as u64,
         snapshot_policy: SnapshotPolicy::Never,
         // Enough that a follower which is only a moment behind is not sent a whole snapshot.

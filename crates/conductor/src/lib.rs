@@ -7,6 +7,7 @@
 mod plan;
 #[cfg(test)]
 mod tests;
+mod uptime;
 
 use acsd_cluster::Node;
 use acsd_model::{Task, TaskId};
@@ -19,6 +20,7 @@ use tokio::sync::broadcast::{Receiver, error::RecvError};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use uptime::Uptime;
 
 /// The least time between two turns, and the most.
 const BUSY_TURN: Duration = Duration::from_millis(20);
@@ -110,13 +112,14 @@ impl Conductor {
 
     /// Reaps and prunes, a batch at a time.
     async fn tidy(&self, retention: Retention) {
-        let mut request_cursor = Vec::new();
+        let (mut request_cursor, mut uptime) = (Vec::new(), Uptime::default());
         loop {
             let (now, mut commands) = (self.node.now(), Vec::new());
+            let served_since = uptime.since(now, self.node.is_ready());
             if self.node.is_leader() {
                 self.view(|view| {
                     let overdue: Vec<_> = view.overdue_runs(now).take(MAX_BATCH as usize).collect();
-                    commands.extend((!overdue.is_empty()).then_some(Command::ReapRuns(overdue)));
+                    commands.extend((!overdue.is_empty()).then_some(Command::ReapRuns(overdue, served_since)));
                     commands.extend(
                         view.plan_prune(retention, now, &mut request_cursor).ok().flatten().map(Command::Prune),
                     );

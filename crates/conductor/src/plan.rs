@@ -3,14 +3,14 @@
 
 use acsd_filter::Filter;
 use acsd_machine::StorageError;
-use acsd_model::{Calendar, CalendarError, Campaign, DeviceSet, Hold, Membership, Obstacle, Order, Task, Time};
+use acsd_model::{Calendar, CalendarError, Campaign, DeviceSet, Membership, Obstacle, Order, TOO_LATE, Task, Time};
 use acsd_search::{Query, Search};
 use acsd_state::{MAX_BATCH, Move, Reader, View};
 use std::ops::{ControlFlow, Range};
 use std::time::Duration;
 
-/// A disruptive task that could not start within this long of its time waits for an operator.
-const TOO_LATE: Duration = Duration::from_secs(2 * 3600);
+/// How often a disruptive campaign is told that the cluster is up.
+const ATTEND_EVERY: Duration = Duration::from_mins(5);
 /// How long the answers that are on their way get, once a task has ended.
 const LAST_ANSWERS: Duration = Duration::from_secs(3);
 /// How many devices may have a fresh offer. It is more than the owners wake before those offers grow old.
@@ -81,11 +81,15 @@ fn window_at(task: &Task, time: Time) -> Result<Option<Range<Time>>, CalendarErr
 
 fn start(task: &Task, now: Time) -> Result<Option<Move>, CalendarError> {
     let Some(due) = task.course.due.filter(|due| *due <= now) else { return Ok(None) };
+    if must_choose(task) && task.course.window.as_ref().is_some_and(|window| now < window.start) {
+        return Ok(None);
+    }
     let first_chance = window_at(task, due)?.map_or(due, |window| window.start.max(due));
-    Ok(Some(if task.order.is_disruptive() && now.since(first_chance) > TOO_LATE {
-        Move::HoldLate
-    } else {
-        Move::Start { members: None, filter: None, window: window_at(task, now)? }
+    Ok(Some(match window_at(task, now)? {
+        _ if task.order.is_disruptive() && now.since(first_chance) > TOO_LATE => Move::HoldLate,
+        // Its devices are chosen once they can begin, which may be days away.
+        Some(window) if must_choose(task) && now < window.start => Move::Window(window),
+        window => Move::Start { members: None, filter: None, window },
     }))
 }
 
@@ -95,6 +99,9 @@ fn keep_time(task: &Task, now: Time) -> Result<Option<Move>, CalendarError> {
     if course.campaign.is_some() && course.expires_at.is_some_and(|at| at <= now) {
         return Ok(Some(Move::Expire));
     }
+    if task.is_unattended(ATTEND_EVERY, now) {
+        return Ok(Some(if task.is_unattended(TOO_LATE, now) { Move::HoldLate } else { Move::Attend }));
+    }
     let has_closed = course.window.as_ref().is_some_and(|window| window.end <= now);
     Ok(if has_closed { window_at(task, now)?.map(Move::Window) } else { None })
 }
@@ -103,18 +110,12 @@ fn keep_time(task: &Task, now: Time) -> Result<Option<Move>, CalendarError> {
 fn recur(view: View<'_>, task: &Task, calendar: &Calendar, now: Time) -> Option<Move> {
     let next_after = |time| calendar.occurrence_after(time).ok().flatten();
     let Some(due) = task.course.due else {
-        let from = task.order.at.map_or(now, |at| now.max(at - Duration::from_millis(1)));
+        let from = task.course.recurs_from.map_or(now, |at| now.max(at - Duration::from_millis(1)));
         return Some(Move::Recur { occurs: false, next: next_after(from) });
     };
-    // A new task must not get round the stop rule, nor pile up behind one that has yet to have its chance.
-    let is_in_the_way = |last: &Task| match last.obstacle(now) {
-        Some(Obstacle::Held(hold)) => hold != Hold::Late,
-        Some(Obstacle::Restored | Obstacle::Starting) => true,
-        Some(Obstacle::Window) => last.course.counts.tried() == 0,
-        _ => false,
-    };
     let last = task.course.last_occurrence.and_then(|id| view.open_task(id));
-    (due <= now).then(|| Move::Recur { occurs: !last.is_some_and(is_in_the_way), next: next_after(now) })
+    (due <= now)
+        .then(|| Move::Recur { occurs: !last.is_some_and(|last| last.holds_back_next(now)), next: next_after(now) })
 }
 
 fn spread(task: &Task, campaign: &Campaign, now: Time) -> Option<Move> {

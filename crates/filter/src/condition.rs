@@ -45,8 +45,8 @@ impl Condition {
             Field::Text(field @ (TextField::HardwareVersion | TextField::SoftwareVersion)) => {
                 Self::Text(field, ValueTest::version(operator, literal)?)
             }
-            Field::Text(TextField::Oui) => Self::Text(TextField::Oui, ValueTest::text(operator, literal, Case::Any)),
-            Field::Text(field) => Self::Text(field, ValueTest::text(operator, literal, Case::Exact)),
+            Field::Text(TextField::Oui) => Self::Text(TextField::Oui, ValueTest::text(operator, literal, Case::Any)?),
+            Field::Text(field) => Self::Text(field, ValueTest::text(operator, literal, Case::Exact)?),
             Field::Time(field) if presence => Self::Time(field, None),
             Field::Time(field) => {
                 let remedy = "write a date (2026-03-01), a time (2026-03-01T12:00:00Z) or a time ago (-90s, -1h, -7d)";

@@ -3,8 +3,10 @@
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Case {
     Exact,
-    /// ASCII letters match in either case.
+    /// Letters match in either case.
     Any,
+    /// The same, at less cost, for a pattern that is all ASCII.
+    AnyAscii,
 }
 
 #[derive(Clone, Debug)]
@@ -16,14 +18,15 @@ pub(crate) struct Glob {
 
 impl Glob {
     pub(crate) fn new(pieces: Vec<String>, case: Case) -> Self {
-        Self { pieces, case }
+        let is_ascii = matches!(case, Case::Any) && pieces.iter().all(|piece| piece.is_ascii());
+        Self { pieces, case: if is_ascii { Case::AnyAscii } else { case } }
     }
 
     /// A pattern that may be found anywhere in the text.
     pub(crate) fn anywhere(mut pieces: Vec<String>, case: Case) -> Self {
         pieces.insert(0, String::new());
         pieces.push(String::new());
-        Self { pieces, case }
+        Self::new(pieces, case)
     }
 
     pub(crate) fn matches(&self, text: &[u8]) -> bool {
@@ -51,7 +54,15 @@ impl Glob {
     fn same(&self, text: &[u8], piece: &str) -> bool {
         match self.case {
             Case::Exact => text == piece.as_bytes(),
-            Case::Any => text.eq_ignore_ascii_case(piece.as_bytes()),
+            Case::AnyAscii => text.eq_ignore_ascii_case(piece.as_bytes()),
+            Case::Any => same_letters(text, piece),
         }
     }
+}
+
+/// `text` is cut to the piece's length, which suits all but the few letters whose two cases differ in size.
+#[inline(never)]
+fn same_letters(text: &[u8], piece: &str) -> bool {
+    let capitals = piece.chars().flat_map(char::to_uppercase);
+    str::from_utf8(text).is_ok_and(|text| text.chars().flat_map(char::to_uppercase).eq(capitals))
 }

@@ -15,6 +15,8 @@ pub(crate) enum ValueTest {
     Pattern(Glob, bool),
     TextOrder(Operator, String),
     Boolean(bool),
+    /// A boolean where the value is one, and otherwise a test on its text.
+    BooleanOr(bool, Box<Self>),
     Number(Operator, Number),
     Time(TimeTest),
     Version(Operator, Version),
@@ -23,21 +25,26 @@ pub(crate) enum ValueTest {
 }
 
 impl ValueTest {
-    pub(crate) fn text(operator: Operator, literal: &Literal, case: Case) -> Self {
+    pub(crate) fn text(operator: Operator, literal: &Literal, case: Case) -> Result<Self, Mistake> {
         let pieces = literal.pieces.clone();
-        match operator {
+        Ok(match operator {
             Operator::Has => Self::Pattern(Glob::anywhere(pieces, Case::Any), true),
             Operator::Equal | Operator::NotEqual => Self::Pattern(Glob::new(pieces, case), operator == Operator::Equal),
+            _ if !literal.quoted => {
+                let problem =
+                    format!("{} would be compared as text, in which 9 comes after 10", quote(&literal.text()));
+                return Err(Mistake::new(literal.offset, problem, "put it in quotes if that is meant"));
+            }
             // The one such field, the OUI, is stored in upper case.
             _ if matches!(case, Case::Any) => Self::TextOrder(operator, literal.text().to_ascii_uppercase()),
             _ => Self::TextOrder(operator, literal.text()),
-        }
+        })
     }
 
     /// Equality stays that of text: firmware `1.02` is not firmware `1.2`.
     pub(crate) fn version(operator: Operator, literal: &Literal) -> Result<Self, Mistake> {
         if !operator.orders() {
-            return Ok(Self::text(operator, literal, Case::Exact));
+            return Self::text(operator, literal, Case::Exact);
         }
         let text = literal.text();
         match Version::new(&text) {
@@ -51,20 +58,28 @@ impl ValueTest {
     }
 
     pub(crate) fn for_parameter(path: &str, operator: Operator, literal: &Literal) -> Result<Self, Mistake> {
-        let as_text = Self::text(operator, literal, Case::Exact);
-        if operator == Operator::Has
-            || literal.has_wildcard()
-            || path.ends_with("SerialNumber")
-            || path.ends_with("OUI")
-        {
-            return Ok(as_text);
+        let as_text = || Self::text(operator, literal, Case::Exact);
+        if literal.has_wildcard() || path.ends_with("SerialNumber") || path.ends_with("OUI") {
+            return as_text();
         }
         if path.ends_with("Version") {
             return Self::version(operator, literal);
         }
         let text = literal.text();
-        let typed = if operator.orders() { ordering(operator, literal)? } else { equality(path, operator, literal)? };
-        Ok(typed.or_else(|| TimeTest::absolute(operator, &text).map(Self::Time)).unwrap_or(as_text))
+        // Devices spell a boolean as they like, and our own writes store `1`.
+        if let Ok(flag) = text.to_ascii_lowercase().parse::<bool>()
+            && !operator.orders()
+        {
+            let wanted = flag == (operator != Operator::NotEqual);
+            let may_be_text = literal.quoted || operator == Operator::Has;
+            return Ok(if may_be_text { Self::BooleanOr(wanted, Box::new(as_text()?)) } else { Self::Boolean(wanted) });
+        }
+        let typed = match operator {
+            Operator::Has => return as_text(),
+            Operator::Equal | Operator::NotEqual => equality(path, operator, literal)?,
+            _ => ordering(operator, literal)?,
+        };
+        typed.or_else(|| TimeTest::absolute(operator, &text).map(Self::Time)).map_or_else(as_text, Ok)
     }
 
     pub(crate) fn passes(&self, value: &str, now: u64) -> bool {
@@ -72,6 +87,9 @@ impl ValueTest {
             Self::Pattern(pattern, wanted) => pattern.matches(value.as_bytes()) == *wanted,
             Self::TextOrder(operator, text) => operator.accepts(value.cmp(text)),
             Self::Boolean(wanted) => read::boolean(value) == Some(*wanted),
+            Self::BooleanOr(wanted, text) => {
+                read::boolean(value).map_or_else(|| text.passes(value, now), |flag| flag == *wanted)
+            }
             Self::Number(operator, literal) => {
                 let number = Number::read(value).or_else(|| {
                     // `Enable = 1` is how many operators spell `Enable = true`.
@@ -101,12 +119,25 @@ fn ordering(operator: Operator, literal: &Literal) -> Result<Option<ValueTest>, 
     if let Some(version) = Version::new(&text).filter(|_| dotted) {
         return Ok(Some(ValueTest::Version(operator, version)));
     }
-    if !literal.quoted {
+    refuse_typographic_minus(literal)?;
+    // What starts as a number or date does is a misspelt one, unless it is TR-106's unknown time or time since boot.
+    let starts_as_figure = text.trim_start_matches([' ', '+', '-']).starts_with(|first: char| first.is_ascii_digit())
+        && !matches!(text.as_bytes(), [b'0', _, _, _, b'-', ..]);
+    if starts_as_figure || !literal.quoted {
         let problem = format!("{} is not a number, time or version", quote(&text));
-        let remedy = "write a plain number (3600), a time (2026-03-01, -1h), or quote it to compare as text";
+        let or_text = if starts_as_figure { "" } else { ", or quote it to compare as text" };
+        let remedy = format!("write a plain number (3600) or a time (2026-03-01, -1h){or_text}");
         return Err(Mistake::new(literal.offset, problem, remedy));
     }
     Ok(None)
+}
+
+/// Data sheets and word processors print negative numbers with these.
+fn refuse_typographic_minus(literal: &Literal) -> Result<(), Mistake> {
+    if literal.text().starts_with(|first| matches!(first, '\u{2010}'..='\u{2015}' | '\u{2212}')) {
+        return Err(Mistake::new(literal.offset, "a typographic dash is no minus sign", "use a plain -"));
+    }
+    Ok(())
 }
 
 fn equality(path: &str, operator: Operator, literal: &Literal) -> Result<Option<ValueTest>, Mistake> {
@@ -130,10 +161,8 @@ fn equality(path: &str, operator: Operator, literal: &Literal) -> Result<Option<
     if literal.quoted || matches!(text.as_bytes(), [b'0', second, ..] if *second != b'.') {
         return Ok(None);
     }
-    Ok(match text.to_ascii_lowercase().parse::<bool>() {
-        Ok(flag) => Some(ValueTest::Boolean(flag == wanted)),
-        Err(_) => Number::read(&text).map(|number| ValueTest::Number(operator, number)),
-    })
+    refuse_typographic_minus(literal)?;
+    Ok(Number::read(&text).map(|number| ValueTest::Number(operator, number)))
 }
 
 #[derive(Clone, Debug)]

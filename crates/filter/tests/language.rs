@@ -70,7 +70,11 @@ fn text_fields_compare_as_text() {
         &["serial_number = 123", "product_class:*", "hardware_version != x", "id = 0ac5e1-00123", "oui != 0AC*"],
     );
     check_fields(&["manufacturer:acme", r#"manufacturer = "Acme \"Net\*Works\"""#], &[r#"manufacturer = "A\*""#]);
-    check_fields(&["oui > 0ac5e0", "oui <= 0ac5e1"], &["oui < 0ac5e0"]);
+    check_fields(&["oui > '0ac5e0'", "oui <= '0ac5e1'", "serial_number < '10'"], &["oui < '0ac5e0'"]);
+    check_values("D.Name:MÜLLER", &["Müller AG", "éé müller"], &["Muller", "Mällér"]);
+    check_values("D.Name:(straße OR οδός)", &["HAUPTSTRASSE", "ΟΔΌΣ"], &["Strase"]);
+    check_values("D.Name < 'm'", &["abc"], &["n"]);
+    check_values("D.T > '0001-01-01T00:00:00Z'", &["2026-03-01T12:00:00Z"], &["0001-01-01T00:00:00Z"]);
     check_values("D.List = 'a,b'", &["a,b"], &["a"]);
 }
 
@@ -137,6 +141,9 @@ fn versions_compare_as_versions() {
 fn true_matches_every_spelling() {
     check_values("D.Enable = true", &["1", "true", "True", "TRUE", " yes"], &["0", "false", "", "2"]);
     check_values("D.Enable != true", &["0", "False"], &["1", "", "2"]);
+    check_values("D.Enable = \"true\"", &["1", "true", "True"], &["0", "untrue"]);
+    check_values("D.Enable != 'true'", &["0", "false", "other"], &["1", "true"]);
+    check_values("D.Enable:false", &["0", "False", "a false alarm"], &["1", "true"]);
 }
 
 #[test]
@@ -163,6 +170,13 @@ fn a_mistake_shows_its_place_and_remedy() {
         ("manufacturer = Acme Inc", 24, "needs quotes"),
         ("last_contact < 1h", 16, "-1h"),
         ("D.UpTime > 1h", 12, "plain number"),
+        ("serial_number < 10", 17, "in quotes"),
+        ("D.SerialNumber >= 10", 19, "in quotes"),
+        ("D.Level < \"\u{2212}15000\"", 11, "plain -"),
+        ("D.Level = \u{2013}15", 11, "plain -"),
+        ("D.Level < '-27 dBm'", 11, "plain number"),
+        ("D.Date < '01/02/2030'", 10, "2026-03-01"),
+        ("D.Date < '2030-13-01'", 10, "2026-03-01"),
         ("tags != vip", 9, "NOT tags:"),
         ("mac = 00:1A", 7, "with `*`"),
         ("D.Host.{i}.Name = x", 8, "`*` alone"),

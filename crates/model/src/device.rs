@@ -97,43 +97,79 @@ pub struct Activity {
     pub tree_revision: u32,
     /// [`crate::tree::inform_digest`] of the stored values that its latest Inform carried.
     pub inform_digest: u64,
-    /// Its latest Informs that raised no event, the newest first, in seconds since the epoch; 0 where there is none.
-    pub routine_contacts: [u32; 4],
+    /// Its latest Informs that raised no event, the newest first; 0 where there is none.
+    pub routine_contacts: [Time; 4],
 }
 
 impl Activity {
     /// Remembers an Inform that raises no event.
     pub fn note_routine_contact(&mut self, at: Time) {
         self.routine_contacts.rotate_right(1);
-        self.routine_contacts[0] = at.seconds().try_into().unwrap_or(u32::MAX);
+        self.routine_contacts[0] = at;
     }
 }
 
-/// The login that a device asks of connection requests, as far as we know it. Devices do not reveal the password, so
-/// it is kept apart from the tree, where the next read would blank it.
+/// The login that a device asks of connection requests, as far as we know it. It is kept apart from the tree, since
+/// many a password reads back empty, as a hash or as a placeholder.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WakeLogin {
-    /// `ManagementServer.ConnectionRequestUsername`.
-    pub username: Option<String>,
+    /// What a task has written or an operator has given. No read replaces it.
+    given: Halves,
+    /// What the device has shown.
+    reported: Halves,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Halves {
+    username: Option<String>,
     password: Option<Value>,
 }
 
 impl WakeLogin {
     const PASSWORD: &str = "ConnectionRequestPassword";
 
-    /// A login, or one half of it.
+    /// A login, or one half of it, that was written to the device or given by an operator.
     pub fn new(vault: &Vault, device: &DeviceId, username: Option<String>, password: Option<String>) -> Self {
-        Self { username, password: password.map(|password| vault.protect(device, Self::PASSWORD, password)) }
+        let password = password.map(|password| vault.protect(device, Self::PASSWORD, password));
+        Self { given: Halves { username, password }, reported: Halves::default() }
     }
 
-    /// The password, if it is known.
+    /// A login, or one half of it, that the device has shown. A password that is empty or stars says nothing.
+    pub fn reported(vault: &Vault, device: &DeviceId, username: Option<String>, password: Option<String>) -> Self {
+        let username = username.filter(|username| !username.is_empty());
+        let password = password.filter(|password| !password.trim_matches('*').is_empty());
+        Self { given: Halves::default(), reported: Self::new(vault, device, username, password).given }
+    }
+
+    /// The user name that the device last showed, or else the one that was given.
+    pub fn username(&self) -> Option<&str> {
+        self.reported.username.as_deref().or(self.given.username.as_deref())
+    }
+
+    /// The password that was written or given, if any.
     pub fn password(&self, vault: &Vault, device: &DeviceId) -> Option<String> {
-        vault.reveal(device, Self::PASSWORD, self.password.as_ref()?)
+        vault.reveal(device, Self::PASSWORD, self.given.password.as_ref()?)
+    }
+
+    /// The user names and passwords that may be the device's own, the likeliest first. Some may be equal.
+    pub fn candidates(&self, vault: &Vault, device: &DeviceId) -> Vec<(String, String)> {
+        // TR-069 §3.4.4 has a device's id as its default user name.
+        let latest = self.username().unwrap_or(device.as_str());
+        let given = self.given.username.as_deref().unwrap_or(latest);
+        let pairs = [(given, &self.given), (latest, &self.given), (latest, &self.reported)];
+        let open = |(username, halves): (&str, &Halves)| {
+            Some((username.to_owned(), vault.reveal(device, Self::PASSWORD, halves.password.as_ref()?)?))
+        };
+        pairs.into_iter().filter_map(open).collect()
     }
 
     /// This login, with the halves that it lacks from `older`.
     pub fn over(self, older: Self) -> Self {
-        Self { username: self.username.or(older.username), password: self.password.or(older.password) }
+        let join = |newer: Halves, older: Halves| Halves {
+            username: newer.username.or(older.username),
+            password: newer.password.or(older.password),
+        };
+        Self { given: join(self.given, older.given), reported: join(self.reported, older.reported) }
     }
 }
 
@@ -154,5 +190,18 @@ mod tests {
         let by_id = device.partition();
         device.mac = Some((Mac([2, 0xAC, 0x50, 0, 0, 1]), MacSource::Device));
         assert_eq!((by_id, device.partition()), (127, 649));
+    }
+
+    #[test]
+    fn a_login_that_is_read_comes_after_one_that_was_given() {
+        let (vault, id) = (&Vault::new([7; 32]), &DeviceId::new("02AC50", "", "1"));
+        let given = WakeLogin::new(vault, id, Some("u".into()), Some("good".into()));
+        let after_reading = |username: &str, password: &str| {
+            let login =
+                WakeLogin::reported(vault, id, Some(username.into()), Some(password.into())).over(given.clone());
+            login.candidates(vault, id).iter().map(|(user, password)| format!("{user}:{password}")).collect::<Vec<_>>()
+        };
+        assert_eq!(after_reading("v", "$2a9f$"), ["u:good", "v:good", "v:$2a9f$"]);
+        assert!(after_reading("", "***").iter().all(|login| login == "u:good"));
     }
 }

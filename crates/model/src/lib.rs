@@ -27,18 +27,18 @@ pub use device::{Activity, DataModel, Device, DeviceNumber, Model, WakeLogin};
 pub use diagnostic::{Diagnosis, Diagnostic, Hop, Test};
 pub use event::{Event, EventKind, EventNumber, InformCode, SoftwareChange};
 pub use group::{DeviceSet, Group, Membership};
-pub use habits::{BadPath, Habits};
+pub use habits::{BadPath, Habits, Trouble};
 pub use identity::DeviceId;
 pub use mac::{Mac, MacError, MacSource};
 pub use memo::{Memo, NewRow, RowMark};
 pub use refused::RefusedLogin;
 pub use run::{Attributes, Claim, Failure, PathFault, Run, RunState, StepOutput, StepResult, Wake};
-pub use secret::{Vault, holds_secret, is_secret};
+pub use secret::{Vault, holds_secret, is_misspelt_secret, is_secret};
 pub use step::{Assignment, AttributeEdit, Step};
-pub use step_check::{StepError, normalise_steps, one_write};
+pub use step_check::{StepError, check_sealed_references, normalise_steps, one_write};
 pub use task::{
     Calendar, CalendarError, Campaign, Counts, Course, Hold, Job, Limits, Misses, Obstacle, Offers, Order, Origin,
-    Rate, Retry, Size, Target, Task, TaskId,
+    Rate, Retry, Size, TOO_LATE, Target, Task, TaskId,
 };
 pub use value::{Value, ValueType, parse_bool};
 pub use weight::{WakeNeed, Weight};

@@ -17,6 +17,8 @@ pub struct Run {
     pub revision: u32,
     /// One for each step that has ended.
     pub results: Vec<StepResult>,
+    /// In a campaign, a last step of its own: it reads back what the device said that it would apply later.
+    pub check: Option<Box<crate::Step>>,
     /// The current step, if it has begun and its outcome is not known.
     pub claim: Option<Claim>,
     /// The latest attempt to wake the device that an operator should know of.
@@ -25,7 +27,7 @@ pub struct Run {
     pub started_at: Option<Time>,
     /// Set once the state is final.
     pub finished_at: Option<Time>,
-    /// Its latest claim or result, or when it was last found stuck.
+    /// Its latest claim or result, when it was last found stuck, or the end of an outage since.
     pub moved_at: Time,
     /// How often it has been found stuck since it last moved.
     pub stalls: u8,

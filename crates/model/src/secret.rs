@@ -25,15 +25,49 @@ const ABOUT_ENDINGS: [&str; 12] = [
     "status",
 ];
 
+/// Long enough that a name a slip or two away is meant to be one of them.
+const MISSPELLABLE: [&str; 10] = [
+    "password",
+    "passphrase",
+    "passcode",
+    "secret",
+    "sharedkey",
+    "wepkey",
+    "token",
+    "community",
+    "credential",
+    "pincode",
+];
+/// A word of this length is still recognised after two slips.
+const LONG_WORD: usize = 8;
+
 /// Whether the parameter at `path` holds a password or key, judging by its name. Vendors' own names count too.
 pub fn is_secret(path: &str) -> bool {
-    let name = path::leaf(path).trim_end_matches(|last: char| last.is_ascii_digit() || last == '_');
+    let name = unnumbered_name(path);
     let lower = name.to_ascii_lowercase();
     let ends_in = |endings: &[&str]| endings.iter().any(|ending| lower.ends_with(ending));
     let sounds_secret = SECRET_WORDS.iter().any(|word| lower.contains(word))
         || (ends_in(&SECRET_ENDINGS) && !KEYED_TABLES.iter().any(|tables| path.starts_with(tables)))
         || ["PIN", "Pin", "PUK"].iter().any(|word| name.ends_with(word));
     sounds_secret && !ends_in(&PUBLIC_ENDINGS) && !ends_in(&ABOUT_ENDINGS)
+}
+
+fn unnumbered_name(path: &str) -> &str {
+    path::leaf(path).trim_end_matches(|last: char| last.is_ascii_digit() || last == '_')
+}
+
+/// Whether a name that an operator typed ends in a slip of the hand for a secret's, as `Pasword` does. The write will
+/// fail, but the task keeps its value, and the next try will have the same one.
+pub fn is_misspelt_secret(path: &str) -> bool {
+    let name = unnumbered_name(path);
+    let lower = name.to_ascii_lowercase();
+    let is_near = |start: usize, word: &str| {
+        let starts_word = start == 0 || name[start..].starts_with(char::is_uppercase) || name[..start].ends_with('_');
+        let slips = usize::from(starts_word) + usize::from(word.len() >= LONG_WORD);
+        (name.len() - start).abs_diff(word.len()) <= slips && strsim::osa_distance(&lower[start..], word) <= slips
+    };
+    !ABOUT_ENDINGS.iter().any(|ending| lower.ends_with(ending))
+        && name.char_indices().any(|(start, _)| MISSPELLABLE.iter().any(|word| is_near(start, word)))
 }
 
 /// Whether `text`, as the value at `path`, must be kept secret: for the parameter's name, or as a URL with a password.
@@ -66,7 +100,12 @@ impl Vault {
 
     /// `text` as it may be stored: sealed if it [`holds_secret`].
     pub fn protect(&self, device: &DeviceId, path: &str, text: String) -> Value {
-        if !holds_secret(path, &text) {
+        if holds_secret(path, &text) { self.seal(device, path, text) } else { Value::Text(text) }
+    }
+
+    /// `text` sealed, whatever `path` is called, unless it is empty.
+    pub fn seal(&self, device: &DeviceId, path: &str, text: String) -> Value {
+        if text.is_empty() {
             return Value::Text(text);
         }
         let sealed = self.cipher().encrypt([device.as_str(), path], text.as_bytes());
@@ -112,6 +151,24 @@ mod tests {
             assert!(is_secret(&format!("Device.A.{name}")), "{name}");
         }
         assert!(!is_secret("Device.A.X_AB_DNSBypass") && !is_secret("Device.A.PassthroughLease"));
+    }
+
+    #[test]
+    fn any_one_slip_in_a_secrets_name_is_recognised() {
+        for name in ["Password", "KeyPassphrase", "ConnectionRequestPassword", "PreSharedKey", "RadiusSecret"] {
+            for at in 0..name.len() - 1 {
+                let (before, letter, next, after) =
+                    (&name[..at], &name[at..=at], &name[at + 1..at + 2], &name[at + 2..]);
+                for slip in [&[next][..], &[letter], &[next, letter], &[letter, "x"], &[letter, letter, next]] {
+                    let path = format!("Device.A.{before}{}{after}", slip.concat());
+                    assert!(is_secret(&path) || is_misspelt_secret(&path), "{path}");
+                }
+            }
+        }
+        assert!(["Pasowrd", "KeyPasphrse", "WEPKye1", "adminpasword"].iter().all(|name| is_misspelt_secret(name)));
+        for name in ["SSID", "Username", "PassMode", "ClassOrder", "Select", "Passive", "Phase", "Broken", "Größe"] {
+            assert!(!is_misspelt_secret(&format!("Device.A.{name}")), "{name}");
+        }
     }
 
     #[test]

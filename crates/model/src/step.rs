@@ -90,6 +90,14 @@ impl Step {
         matches!(self, Self::Reboot | Self::FactoryReset)
     }
 
+    /// Whether the values that it yields are ones that it wrote.
+    pub fn writes_values(&self) -> bool {
+        match self {
+            Self::Named(_, step) => step.writes_values(),
+            _ => matches!(self, Self::Set(_) | Self::EnsureRow { .. }),
+        }
+    }
+
     /// The step that checks a write which the device said it would apply later, if any of it can be read back.
     pub fn verifying(output: &StepOutput) -> Option<Self> {
         let written = Tree::from_bytes(output.deferred.then_some(&output.values)?).ok()?;

@@ -1,7 +1,7 @@
 //! Checks an operator's steps, so that a slip is refused at once and not days later on a device.
 
 use crate::selector::{self, INSTANCE, Part, Selector, SelectorError};
-use crate::{Assignment, AttributeEdit, DataModel, Step, Value, path};
+use crate::{Assignment, AttributeEdit, DataModel, DeviceId, Step, Value, Vault, path};
 use std::collections::{BTreeMap, BTreeSet};
 
 const MAX_STEPS: usize = 64;
@@ -51,8 +51,13 @@ pub fn normalise_steps(steps: Vec<Step>) -> Result<Vec<Step>, StepError> {
         }
     }
     normal.iter().try_for_each(Step::check)?;
-    check_references(&normal)?;
+    check_references(&normal, |_| None)?;
     Ok(normal)
+}
+
+/// Checks the references within the secrets of `steps`, which [`normalise_steps`] cannot see.
+pub fn check_sealed_references(steps: &[Step], vault: &Vault, device: &DeviceId) -> Result<(), StepError> {
+    check_references(steps, |one| vault.reveal(device, &one.path, &one.value))
 }
 
 /// The values as one SetParameterValues, once their paths are a device's own.
@@ -138,11 +143,18 @@ fn check_row(row: &str, values: &[Assignment]) -> Result<(), StepError> {
 }
 
 /// Braces in a value are plain text in a task that names no step.
-fn check_references(steps: &[Step]) -> Result<(), StepError> {
+fn check_references(steps: &[Step], open: impl Fn(&Assignment) -> Option<String>) -> Result<(), StepError> {
     let has_names = steps.iter().any(|step| matches!(step, Step::Named(..)));
     let mut known = BTreeSet::new();
     for step in steps {
         let (paths, values) = step.texts();
+        for sealed in values.iter().filter(|one| has_names && one.value.text().is_none()) {
+            // What the braces hold may be a part of the secret, so it is not quoted.
+            let remedy = "its secret has a name in braces that no earlier step yields; correct it or, if the braces are \
+                          meant, write it in a task that names no step";
+            let text = open(sealed).unwrap_or_default();
+            require(selector::references(&text).all(|(_, name)| known.contains(name)), &sealed.path, remedy)?;
+        }
         let values = values.iter().filter_map(|one| one.value.text()).filter(|_| has_names);
         let mut used = paths.into_iter().map(String::as_str).chain(values).flat_map(selector::references);
         if let Some((_, unknown)) = used.find(|(_, name)| !known.contains(*name)) {

@@ -9,7 +9,7 @@ pub const CALL_WITHIN: Duration = Duration::from_secs(30);
 /// How long room is kept for its session. Nearly all call sooner, and those that never do must not hold up the rest.
 const ROOM_KEPT: Duration = Duration::from_secs(10);
 const FIRST_RETRY: Duration = Duration::from_secs(2);
-const LONGEST_RETRY: Duration = Duration::from_secs(30 * 60);
+const LONGEST_RETRY: Duration = Duration::from_mins(30);
 
 /// What is true now of a device that this node should wake.
 #[derive(Clone, Copy, Debug)]

@@ -14,7 +14,7 @@ use std::time::Duration;
 use tokio::time::{MissedTickBehavior, interval};
 
 /// The longest silence that a device may ask for in its Inform.
-const MAX_ASKED_TIMEOUT: Duration = Duration::from_secs(3600);
+const MAX_ASKED_TIMEOUT: Duration = Duration::from_hours(1);
 /// Half of the second within which contacts are committed.
 const HOUSEKEEPING: Duration = Duration::from_millis(500);
 

@@ -25,8 +25,8 @@ pub(crate) async fn send(
     post: Result<Post, Rejection>,
 ) -> Result<Option<Reply>, Rejection> {
     let lost = |cause: &dyn std::fmt::Display| Rejection::unavailable(format!("the session's node is gone: {cause}"));
-    let request = postcard::to_extend(&Forwarded { session: ticket.session, post }, vec![CALL_PREFIX]);
-    let request = request.map_err(|error| lost(&error))?;
+    let mut request = vec![CALL_PREFIX];
+    postcard::to_extend(&Forwarded { session: ticket.session, post }, &mut request).map_err(|error| lost(&error))?;
     let answer = shared.node.call(ticket.node, request.into()).await.map_err(|error| lost(&error))?;
     postcard::from_bytes(&answer).map_err(|error| lost(&error))
 }
@@ -39,5 +39,5 @@ pub(crate) async fn answer(shared: Arc<Shared>, request: &[u8]) -> Bytes {
         live.has_returned_cookie.store(true, Relaxed);
         Some(shared.resume(session, &live, post.and_then(|post| post.decode())).await)
     });
-    postcard::to_stdvec(&reply.await.ok().flatten()).unwrap_or_default().into()
+    postcard::to_vec(&reply.await.ok().flatten()).unwrap_or_default().into()
 }

@@ -63,7 +63,7 @@ impl Stored {
         tries: usize,
     ) -> Result<Learnt, Ending> {
         let mac = if self.has_own_mac { None } else { Mac::from_tree(&findings.tree) };
-        let wake_login = self.wake_login_in(vault, device, &findings.tree);
+        let wake_login = self.wake_login_in(vault, device, &findings.tree, WakeLogin::reported);
         let may_grow = self.has_room_for_shapes && tries < TRIES_WITH_NEW_SHAPE;
         let Rewrite { new_shape, base, recent, inform_digest, node_count } =
             Rewrite::plan(&self.layers.base, recent, findings, &self.shape, may_grow).map_err(StorageError::from)?;
@@ -80,17 +80,35 @@ impl Stored {
             inform_digest,
         };
         let mac = mac.map(|mac| (mac, MacSource::Device));
-        Ok(Learnt { tree_revision: self.tree_revision, tree: Some(tree), mac, wake_login, lessons: None })
+        Ok(Learnt { tree_revision: self.tree_revision, tree: Some(tree), mac, wake_login, ..Learnt::default() })
     }
 
-    /// A password that reads back empty or as stars says nothing.
-    fn wake_login_in(&self, vault: &Vault, device: &DeviceId, tree: &Tree) -> Option<WakeLogin> {
+    /// The halves of the connection request login that are in `tree`, put together by `make`.
+    pub(crate) fn wake_login_in(
+        &self,
+        vault: &Vault,
+        device: &DeviceId,
+        tree: &Tree,
+        make: fn(&Vault, &DeviceId, Option<String>, Option<String>) -> WakeLogin,
+    ) -> Option<WakeLogin> {
         let half = |name: &str| {
             let path = [self.data_model?.root(), "ManagementServer.ConnectionRequest", name].concat();
             vault.reveal(device, &path, tree.get(&path)?.value()?).filter(|text| text.len() <= MAX_TEXT)
         };
-        let username = half("Username").filter(|username| !username.is_empty());
-        let password = half("Password").filter(|password| !password.trim_matches('*').is_empty());
-        (username.is_some() || password.is_some()).then(|| WakeLogin::new(vault, device, username, password))
+        Some(make(vault, device, half("Username"), half("Password"))).filter(|login| *login != WakeLogin::default())
     }
+}
+
+/// `known` with the versions that a step has `read` and the latest Inform, in `recent`, left out, if any is news.
+pub(crate) fn model_after(known: &Model, read: &Tree, recent: &Tree) -> Option<Model> {
+    let data_model = known.data_model.or_else(|| read.under("").find_map(|(path, _)| DataModel::of(path)))?;
+    let mut model = Model { data_model: Some(data_model), ..known.clone() };
+    for (name, version) in [("Hardware", &mut model.hardware_version), ("Software", &mut model.software_version)] {
+        let path = [data_model.root(), "DeviceInfo.", name, "Version"].concat();
+        let is_informed = !version.is_empty() && recent.get(&path).is_some_and(|node| node.informed);
+        if let Some(text) = read.text(&path).filter(|text| !text.is_empty() && !is_informed) {
+            *version = clip(text);
+        }
+    }
+    (model != *known).then_some(model)
 }

@@ -3,13 +3,13 @@
 use crate::Ending;
 use crate::conversation::{Answer, Conversation};
 use crate::inform::Informed;
-use crate::learning::{MAX_TREE_BYTES, MAX_TRIES, Stored};
+use crate::learning::{MAX_TREE_BYTES, MAX_TRIES, Stored, model_after};
 use crate::steps::Names;
 use acsd_cwmp::{AcsRequest, CpeResponse, Status};
 use acsd_filter::Filter;
 use acsd_machine::{StorageError, Time};
 use acsd_model::tree::{Findings, MAX_NODES};
-use acsd_model::{Claim, Failure, Habits, Job, Memo, StepOutput, TaskId};
+use acsd_model::{Claim, Failure, Habits, Job, Memo, StepOutput, TaskId, WakeLogin};
 use acsd_state::{ClaimStep, Command, Learnt, Outcome, Progress, Reader, Refusal, ReportStep};
 
 /// Walking the largest real trees takes about 1,500.
@@ -64,6 +64,10 @@ pub(crate) struct Attempt<'a, R> {
     pub(crate) names: Names,
     pub(crate) findings: Findings,
     pub(crate) lessons: Habits,
+    /// What the step has written of the connection request login.
+    pub(crate) written_login: Option<WakeLogin>,
+    /// The texts of the step's sealed values, which stay secret whatever their parameters are called.
+    pub(crate) secrets: Vec<String>,
     pub(crate) output: StepOutput,
     task: TaskId,
     revision: u32,
@@ -109,8 +113,13 @@ impl<R: Reader> Conversation<R> {
         let output = std::mem::take(&mut attempt.output);
         // Until the session ends the device may not show a new row's key, and the next step could add another.
         let must_end = output.is_new && output.deferred;
-        let verdict = attempt.report(Progress::Ended { output, failure }).await?;
-        Ok(if must_end { Verdict::EndSession } else { verdict })
+        // If the run goes on, it is to read its deferred writes back, which takes a later session.
+        let must_wait = job.run.results.len() + 1 == job.order.steps.len() && (output.deferred || job.has_deferred());
+        Ok(match attempt.report(Progress::Ended { output, failure }).await? {
+            _ if must_end => Verdict::EndSession,
+            _ if must_wait => Verdict::NotRunnable,
+            verdict => verdict,
+        })
     }
 
     /// Whether the device has yet to begin a task, and no longer matches the filter that chose it.
@@ -146,6 +155,8 @@ impl<'a, R: Reader> Attempt<'a, R> {
             names: Names::new(&job.order.steps, &job.run.results, last_boot),
             findings: Findings::default(),
             lessons: Habits::default(),
+            written_login: None,
+            secrets: Vec::new(),
             output: StepOutput::default(),
             task: job.task,
             revision: job.run.revision,
@@ -262,7 +273,12 @@ impl<'a, R: Reader> Attempt<'a, R> {
         }
         let recent = self.stored.layers.recent.unpack().map_err(StorageError::from)?;
         let (vault, device) = (&self.session.host.vault, &self.session.id);
-        Ok(Learnt { lessons, ..self.stored.learn(vault, device, recent, self.findings.clone(), tries)? })
+        let known =
+            self.session.host.state.view(|view| Some(view.row(self.session.informed.device)?.device.model.clone()));
+        let model = known.and_then(|known| model_after(&known, &self.findings.tree, &recent)).map(Box::new);
+        let learnt = self.stored.learn(vault, device, recent, self.findings.clone(), tries)?;
+        let wake_login = self.written_login.clone().into_iter().chain(learnt.wake_login).reduce(WakeLogin::over);
+        Ok(Learnt { lessons, model, wake_login, ..learnt })
     }
 }
 

@@ -35,8 +35,9 @@ pub enum Command {
     NoteWakes(Vec<(DeviceNumber, Wake)>),
     /// A session has found that its device no longer matches the task's filter.
     SkipRun(TaskId, DeviceNumber),
-    /// Ends, or marks as stuck, those of these runs whose deadline has passed.
-    ReapRuns(Vec<(TaskId, DeviceNumber)>),
+    /// Ends, or marks as stuck, those of these runs whose deadline has passed. No device is blamed for its silence before
+    /// the time, since which the cluster has served without a break.
+    ReapRuns(Vec<(TaskId, DeviceNumber)>, Time),
     /// The leader's decision on a task.
     Conduct {
         /// The task.
@@ -130,9 +131,9 @@ pub enum Move {
         /// Its first window.
         window: Option<Range<Time>>,
     },
-    /// It fell due too long ago.
+    /// It fell due, or was last attended to, too long ago.
     HoldLate,
-    /// Its window has closed, and this is the next.
+    /// It is outside its windows, and this is the next.
     Window(Range<Time>),
     /// A recurring task moves on.
     Recur {
@@ -156,6 +157,8 @@ pub enum Move {
     Expire,
     /// It has ended, so a batch of its unfinished runs is given up.
     Close,
+    /// The cluster is up, so it does not grow late: see [`acsd_model::Task::is_unattended`].
+    Attend,
 }
 
 /// An Inform, ready to apply.
@@ -204,6 +207,8 @@ pub struct Learnt {
     pub wake_login: Option<WakeLogin>,
     /// What holds for its whole model.
     pub lessons: Option<Habits>,
+    /// Its model, if a step has read what its Informs leave out.
+    pub model: Option<Box<Model>>,
 }
 
 /// A device's layers, packed.

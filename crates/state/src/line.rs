@@ -67,6 +67,10 @@ impl<'a> View<'a> {
                     keep_quiet(ask_at);
                     ask_at
                 }
+                Some((Need::Check(written_at), _)) => {
+                    keep_quiet(written_at + CHANGE_QUIET);
+                    written_at
+                }
                 Some((Need::Session(rested), RunState::Running)) => rested,
                 Some(_) if !task.has_started() || course.hold.is_some() => continue,
                 None if !task.offered().contains(&device.0) => continue,

@@ -37,6 +37,8 @@ pub(crate) enum Need {
     Session(Time),
     /// A session that the device opens by itself.
     LaterSession,
+    /// A session in which to read back the deferred writes of a run that did its last step at this time.
+    Check(Time),
     /// The device's restart, which was asked for at this time.
     Restart(Time),
     /// The end of a diagnostic, which is worth asking after from this time. The device's other tasks wait for it, as
@@ -60,7 +62,7 @@ fn is_recruiting(task: &Task) -> bool {
 
 /// When the run of a task on one device expires. A change that was sent is given time to show.
 pub(crate) fn expiry(task: &Task, job: &Job) -> Option<Time> {
-    let is_ticking = task.order.is_for_one() && task.course.hold.is_none();
+    let is_ticking = task.order.is_for_one() && task.course.hold.is_none() && !task.course.is_restored;
     let at = task.course.expires_at.filter(|_| is_ticking)?;
     let grace = job.order.retry.patience.min(job.order.lifetime);
     Some(if job.awaits_outcome() { at.max(job.run.moved_at + grace) } else { at })
@@ -172,8 +174,8 @@ impl Queue {
                 Need::Diagnostic(if claim.accepted { claim.at + test.poll_interval() } else { claim.at })
             }
             _ if matches!(job.order.origin, Origin::Follows(_)) => Need::LaterSession,
-            Some(claim) => Need::Session(claim.at + job.order.retry.rest_after(claim.attempts)),
-            None => Need::Session(Time(0)),
+            None if job.awaits_check() => Need::Check(job.run.results.last().map_or(Time(0), |last| last.finished_at)),
+            _ => Need::Session(job.rested_at()),
         };
         let deadline = expiry(open, job).into_iter().chain(job.stuck_at()).min();
         self.runs.insert(

@@ -79,10 +79,10 @@ pub(crate) fn number(bytes: &[u8]) -> u64 {
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("our records are all serialisable")
+    postcard::to_vec(value).expect("our records are all serialisable")
 }
 
-pub(crate) fn damaged(key: &[u8], cause: postcard::Error) -> StorageError {
+pub(crate) fn damaged(key: &[u8], cause: impl std::fmt::Display) -> StorageError {
     StorageError(format!("record {} is damaged: {cause}", key.escape_ascii()))
 }
 

@@ -9,7 +9,7 @@ use std::{ops::ControlFlow, time::Duration};
 
 /// How many of each kind one command drops, so that applying it is quick.
 const BATCH: usize = 1024;
-const REQUEST_ID_MEMORY: Duration = Duration::from_secs(24 * 3600);
+const REQUEST_ID_MEMORY: Duration = Duration::from_hours(24);
 
 /// How long history is kept.
 #[derive(Clone, Copy, Debug)]

@@ -11,6 +11,8 @@ pub struct Stage {
     pub memory: MemoryState,
     /// The stamp of the next command.
     pub now: Time,
+    /// When the last outage ended.
+    pub served_since: Time,
 }
 
 impl Stage {
@@ -19,7 +21,8 @@ impl Stage {
 
     /// A fleet of this many devices, numbered from 0, that last called an hour before the opening.
     pub fn new(devices: u32) -> Self {
-        let mut stage = Self { memory: MemoryState::default(), now: Self::OPENING - Duration::from_hours(1) };
+        let now = Self::OPENING - Duration::from_hours(1);
+        let mut stage = Self { memory: MemoryState::default(), now, served_since: now };
         (0..devices).for_each(|device| _ = stage.inform(device, Some(Start::Bootstrap), ""));
         Self { now: Self::OPENING, ..stage }
     }
@@ -47,6 +50,12 @@ impl Stage {
     /// Moves the clock on.
     pub fn pass(&mut self, time: Duration) {
         self.now = self.now + time;
+    }
+
+    /// Moves the clock on, with the cluster down meanwhile.
+    pub fn outage(&mut self, time: Duration) {
+        self.pass(time);
+        self.served_since = self.now;
     }
 
     /// Applies a command now.
@@ -114,7 +123,7 @@ impl Stage {
             revision: job.run.revision,
             epoch: self.view().epoch(),
             attempts: job.run.claim.as_ref().map_or(0, |claim| claim.attempts).saturating_add(1),
-            key: (!matches!(job.current_step(), Some(Step::Get(_)))).then(|| job.step_key(0)),
+            key: (!matches!(job.current_step(), Some(Step::Get(_) | Step::Verify(_)))).then(|| job.step_key(0)),
             memo: None,
         }
     }
@@ -146,7 +155,7 @@ impl Stage {
     pub fn reap(&mut self) {
         let overdue: Vec<_> = self.view().overdue_runs(self.now).collect();
         if !overdue.is_empty() {
-            self.apply(Command::ReapRuns(overdue));
+            self.apply(Command::ReapRuns(overdue, self.served_since));
         }
     }
 

@@ -11,6 +11,7 @@ use crate::snapshot::Table;
 use crate::types::{Applied, LogId};
 use crate::{Options, frame};
 use serde::{Deserialize, Serialize};
+use std::error::Error;
 use std::fs;
 use std::ops::RangeBounds;
 use std::path::{Path, PathBuf};
@@ -122,7 +123,8 @@ pub(crate) struct CacheWriter {
 }
 
 impl CacheWriter {
-    /// Keeps the cache on disk if it continues the snapshot `base` to an entry no later than `last`; else deletes it.
+    /// Keeps the cache on disk if it continues the snapshot `base`; else deletes it. Refuses a log that ends at `last`
+    /// though the cache is further on.
     pub(crate) fn open(
         dir: &DataDir,
         options: &Options,
@@ -130,31 +132,40 @@ impl CacheWriter {
         last: Option<LogId>,
     ) -> Result<Self, StoreError> {
         let mut this = Self { path: dir.cache(), options: options.clone(), open: None };
-        if this.path.exists() {
-            match this.reopen(base, last) {
-                Ok(open) => this.open = Some(open),
-                Err(reason) => {
-                    tracing::warn!(%reason, "discarding the cache; it will be rebuilt from the snapshot and the log");
-                    this.clear()?;
-                }
-            }
-            this.save_checkpoint(false)?;
+        if !this.path.exists() {
+            return Ok(this);
         }
+        let checkpoint = this.read_checkpoint();
+        // The log is synced before any checkpoint is written, so no crash explains this.
+        if let Ok(Checkpoint { position: Position { applied, .. }, .. }) = &checkpoint
+            && applied.last > last.max(base)
+        {
+            let (end, reached) = (last.max(base).map_or(0, |last| last.index), applied.index());
+            let cause = format!("it ends at entry {end}, but this node had got to entry {reached}");
+            return Err(StoreError::DamagedLog(dir.log(), cause));
+        }
+        match checkpoint.and_then(|checkpoint| this.reopen(checkpoint, base)) {
+            Ok(open) => this.open = Some(open),
+            Err(reason) => {
+                tracing::warn!(%reason, "discarding the cache; it will be rebuilt from the snapshot and the log");
+                this.clear()?;
+            }
+        }
+        this.save_checkpoint(false)?;
         Ok(this)
     }
 
-    fn reopen(
-        &self,
-        base: Option<LogId>,
-        last: Option<LogId>,
-    ) -> Result<(Cache, Checkpoint), Box<dyn std::error::Error>> {
+    fn read_checkpoint(&self) -> Result<Checkpoint, Box<dyn Error>> {
         let bytes = fs::read(self.checkpoint_path()).map_err(|error| format!("it has no checkpoint: {error}"))?;
-        let checkpoint: Checkpoint = postcard::from_bytes(frame::body(&bytes, 0).ok_or("its checkpoint is damaged")?)?;
+        Ok(postcard::from_bytes(frame::body(&bytes, 0).ok_or("its checkpoint is damaged")?)?)
+    }
+
+    fn reopen(&self, checkpoint: Checkpoint, base: Option<LogId>) -> Result<(Cache, Checkpoint), Box<dyn Error>> {
         if !checkpoint.synced && (checkpoint.boot_id.is_none() || checkpoint.boot_id != self.options.boot_id) {
             return Err("the machine has restarted since the node stopped uncleanly".into());
         }
-        if checkpoint.base != base || checkpoint.position.applied.last > last.max(base) {
-            return Err("it does not match the snapshot and the log".into());
+        if checkpoint.base != base {
+            return Err("it does not match the snapshot".into());
         }
         // If sled crashes on what it finds, the next start must not try again.
         fs::remove_file(self.checkpoint_path())?;
@@ -233,7 +244,7 @@ impl CacheWriter {
         let Some((_, checkpoint)) = &mut self.open else { return Ok(()) };
         checkpoint.synced = synced;
         checkpoint.boot_id = self.options.boot_id.clone();
-        let body = postcard::to_stdvec(checkpoint).map_err(std::io::Error::other).at(&path)?;
+        let body = postcard::to_vec(checkpoint).map_err(std::io::Error::other).at(&path)?;
         let mut file = data_dir::temporary_beside(&path)?;
         frame::write(&mut file, &body, 0).at(&path)?;
         if synced { data_dir::publish(file, &path) } else { file.persist(&path).map(drop).at(&path) }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tokio::sync::watch;
 
-const REPLACE: &str = "empty the data directory, then let the node join its cluster again or restore a backup";
+const REPLACE: &str = "move the data directory aside, then let the node join its cluster again or restore a backup";
 
 /// Why the store cannot be opened or cannot go on. The message names the cause and the remedy.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -35,6 +35,9 @@ pub enum StoreError {
     /// The log is damaged in a way that no crash explains.
     #[error("the log in {0} is damaged: {1}; {REPLACE}")]
     DamagedLog(PathBuf, String),
+    /// The directory has held a node, but its log is gone.
+    #[error("the log in {0} is missing, though a node has run here; put it back or {REPLACE}")]
+    MissingLog(PathBuf),
     /// sled failed.
     #[error("the cache in {0} failed: {1}; check the disk and its free space, then start again to rebuild the cache")]
     Cache(PathBuf, String),

@@ -95,11 +95,11 @@ pub(crate) fn open_log(dir: &DataDir, health: Health) -> Result<Log, StoreError>
 }
 
 /// A snapshot whose log is gone cannot be used, but may be the only copy of the data.
-pub(crate) fn set_snapshot_aside(dir: &DataDir) -> Result<(), StoreError> {
+fn set_snapshot_aside(dir: &DataDir) -> Result<(), StoreError> {
     if dir.snapshot().exists() {
         let path = dir.orphan();
         data_dir::rename(&dir.snapshot(), &path)?;
-        tracing::warn!(?path, "the log is gone, so this is a new node; its old snapshot is set aside as a backup");
+        tracing::warn!(?path, "the directory has a snapshot without a log; it is set aside as a backup");
     }
     Ok(())
 }

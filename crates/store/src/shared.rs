@@ -11,6 +11,7 @@ use crate::{DataDir, Options};
 use acsd_machine::Machine;
 use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, mpsc};
 use tokio::sync::{broadcast, oneshot, watch};
 
@@ -26,6 +27,8 @@ pub(crate) struct Shared<M: Machine> {
     pub(crate) jobs: mpsc::Sender<Job>,
     /// Who waits for the outcomes of this node's batches, by sequence.
     pub(crate) expected: Mutex<BTreeMap<u64, oneshot::Sender<Vec<M::Outcome>>>>,
+    /// The highest sequence that this start may have proposed.
+    pub(crate) last_sequence: AtomicU64,
     pub(crate) notices: broadcast::Sender<M::Notice>,
     pub(crate) reloads: watch::Sender<()>,
     pub(crate) progress: watch::Sender<Progress>,

@@ -58,8 +58,7 @@ impl<M: Machine> State<M> {
         match &entry.payload {
             Payload::Normal(batch) if !applied.covers(batch.proposer, batch.incarnation, batch.sequence) => {
                 applied.proposers.insert(batch.proposer, (batch.incarnation, batch.sequence));
-                let unknown =
-                    |error: postcard::Error| StoreError::UnknownCommand(entry.log_id.index, error.to_string());
+                let unknown = |error| StoreError::UnknownCommand(entry.log_id.index, format!("{error}"));
                 let commands = batch.commands.iter().map(|bytes| postcard::from_bytes(bytes).map_err(unknown));
                 return self.run(batch.stamp, commands, notices).map(Some);
             }

@@ -5,10 +5,10 @@ use crate::keeper::{Job, Keeper, Purpose};
 use crate::log::Identity;
 use crate::shared::{Progress, Shared};
 use crate::state::State;
-use crate::{DataDir, Digest, IncomingSnapshot, LogStore, NodeId, Options, SnapshotFile, StateMachine};
-use crate::{data_dir, restore};
+use crate::{DataDir, Digest, IncomingSnapshot, LogStore, NodeId, Options, SnapshotFile, StateMachine, restore};
 use acsd_machine::{Machine, Records, Time};
 use parking_lot::RwLock;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use tokio::sync::{broadcast, oneshot, watch};
@@ -33,13 +33,27 @@ impl<M: Machine> Clone for Store<M> {
 impl<M: Machine> Store<M> {
     /// Opens the store, blocking while it checks the files and loads the machine. `Raft::new` then replays the log.
     pub fn open(dir: DataDir, options: Options) -> Result<Self, StoreError> {
+        let is_used = dir.cache().exists() || dir.snapshot().exists();
+        Self::load(dir, options, is_used)
+    }
+
+    /// Like [`Self::open`], for a directory that is known to have held a node.
+    pub fn reopen(dir: DataDir, options: Options) -> Result<Self, StoreError> {
+        Self::load(dir, options, true)
+    }
+
+    fn load(dir: DataDir, options: Options, is_used: bool) -> Result<Self, StoreError> {
         let health = Health::default();
         let log = Arc::new(restore::open_log(&dir, health.clone())?);
-        let identity = log.identity().map_or_else(|| start_afresh(&dir), Ok)?;
+        let identity = match log.identity() {
+            Some(identity) => identity,
+            None if is_used => return Err(StoreError::MissingLog(dir.log())),
+            None => Identity::random(),
+        };
+        let (state, cache) = State::open(&dir, &options, &log, health.clone())?;
         let identity = Identity { incarnation: identity.incarnation + 1, ..identity };
         log.save_identity(identity)?;
 
-        let (state, cache) = State::open(&dir, &options, &log, health.clone())?;
         let (applied, committed) = (state.position.applied.index(), log.committed().map_or(0, |last| last.index));
         tracing::info!(node_id = identity.node_id, applied, committed, "opened the store");
         let (jobs, queue) = mpsc::channel();
@@ -51,6 +65,7 @@ impl<M: Machine> Store<M> {
             health,
             jobs: jobs.clone(),
             expected: Default::default(),
+            last_sequence: Default::default(),
             notices: broadcast::Sender::new(NOTICES_KEPT),
             reloads: watch::Sender::new(()),
             progress: watch::Sender::new(Progress { applied, ..Progress::default() }),
@@ -82,6 +97,23 @@ impl<M: Machine> Store<M> {
         self.shared.identity.incarnation
     }
 
+    /// Takes back this start, of which no other node has heard, so that the next has the same incarnation.
+    pub fn retract_start(&self) -> Result<(), StoreError> {
+        self.shared.log.save_identity(Identity { incarnation: self.incarnation() - 1, ..self.shared.identity })
+    }
+
+    /// The incarnation of the last batch of `node` that was applied.
+    pub fn last_incarnation_of(&self, node: NodeId) -> Option<u64> {
+        self.shared.state.read().position.applied.proposers.get(&node).map(|(incarnation, _)| *incarnation)
+    }
+
+    /// Whether a batch with this node's id was applied that is later than any of its own. Then its data was put back
+    /// or copied, and its next batch would be taken for a retry.
+    pub fn is_superseded(&self) -> bool {
+        let state = self.shared.state.read();
+        self.shared.is_past(&state.position.applied, self.shared.last_sequence.load(SeqCst) + 1)
+    }
+
     /// Reads the state between two entries. Apply waits meanwhile, so be brief; and do not use the store in `read`.
     pub fn read<T>(&self, read: impl FnOnce(&M, &dyn Records) -> T) -> T {
         let state = self.shared.state.read();
@@ -92,6 +124,7 @@ impl<M: Machine> Store<M> {
     ///
     /// The sender is dropped if a snapshot or a later batch passes over that batch.
     pub fn expect(&self, sequence: u64) -> oneshot::Receiver<Vec<M::Outcome>> {
+        self.shared.last_sequence.fetch_max(sequence, SeqCst);
         let (sender, receiver) = oneshot::channel();
         let state = self.shared.state.read();
         if !self.shared.is_past(&state.position.applied, sequence) {
@@ -181,13 +214,6 @@ impl<M: Machine> Store<M> {
             }
         }
     }
-}
-
-/// A node without a log has forgotten its votes, so it must be a new member that knows nothing.
-fn start_afresh(dir: &DataDir) -> Result<Identity, StoreError> {
-    data_dir::remove_dir(&dir.cache())?;
-    restore::set_snapshot_aside(dir)?;
-    Ok(Identity::random())
 }
 
 /// Ends the keeper with the last handle.

@@ -101,7 +101,7 @@ impl Attribute {
                 let (&[_, _, class, number], reason) = value.split_first_chunk()?;
                 Self::ErrorCode(u16::from(class & 7) * 100 + u16::from(number), text(reason))
             }
-            0x000A => Self::UnknownAttributes(value.chunks_exact(2).map(word).collect()),
+            0x000A => Self::UnknownAttributes(value.as_chunks().0.iter().copied().map(u16::from_be_bytes).collect()),
             0x000B => Self::ReflectedFrom(decode_address(value)?),
             0xC001 if value.trim_ascii_end() == BINDING_MARK.trim_ascii_end() => Self::ConnectionRequestBinding,
             0xC002 => Self::BindingChange,

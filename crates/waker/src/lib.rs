@@ -46,7 +46,7 @@ pub trait Sessions: Send + Sync {
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     /// The STUN address cannot be bound.
-    #[error("cannot listen for STUN on {0}: {1}; choose another address for stun_listen")]
+    #[error("cannot listen for STUN on {0}: {1}; choose another address for --stun-listen")]
     Stun(SocketAddr, std::io::Error),
     /// The HTTP client cannot be made.
     #[error("cannot make the client for connection requests: {0}")]

@@ -19,14 +19,12 @@ impl Logins {
     /// The likeliest first: the one that worked last, its own, the listed ones of its user name, the other listed ones.
     pub(crate) fn to_try(&self, device: DeviceNumber, id: &DeviceId, stored: &WakeLogin, vault: &Vault) -> Vec<Login> {
         let accepted = self.accepted.lock().get(&device).map(|place| &self.listed[*place as usize]);
-        // TR-069 §3.4.4 has a device's id as its default user name.
-        let username = || stored.username.clone().unwrap_or_else(|| id.as_str().to_owned());
-        let own = stored.password(vault, id).map(|password| Login { username: username(), password });
-        let named = self.listed.iter().filter(|login| stored.username.as_ref() == Some(&login.username));
-        // A password that read back empty may be just that.
-        let blank = own
-            .is_none()
-            .then(|| Login { username: stored.username.clone().unwrap_or_default(), password: String::new() });
+        let own = stored.candidates(vault, id).into_iter().map(|(username, password)| Login { username, password });
+        let own: Vec<_> = own.collect();
+        let named = self.listed.iter().filter(|login| stored.username() == Some(&login.username));
+        // A password that read back empty, or as a hash, may be empty.
+        let blank = Login { username: stored.username().unwrap_or_default().into(), password: String::new() };
+        let blank = stored.password(vault, id).is_none().then_some(blank);
         let mut seen = HashSet::new();
         let all = accepted.into_iter().chain(&own).chain(named).chain(&self.listed).chain(&blank);
         all.filter(|login| seen.insert(*login)).cloned().collect()

@@ -94,6 +94,7 @@ impl Shared {
     }
 }
 
-fn encode(prefix: Vec<u8>, message: &impl Serialize) -> Bytes {
-    postcard::to_extend(message, prefix).expect("a message of plain data can be written to memory").into()
+fn encode(mut prefix: Vec<u8>, message: &impl Serialize) -> Bytes {
+    postcard::to_extend(message, &mut prefix).expect("a message of plain data can be written to memory");
+    prefix.into()
 }

@@ -26,9 +26,9 @@ pub(crate) enum Forbidden {
     OwnListener,
     #[error("is a cluster node's address")]
     Node,
-    #[error("is not in connection_request_ranges, and its proxy, {0}, did not say in X-Forwarded-For where it is")]
+    #[error("is not in --connection-request-ranges, and its proxy, {0}, did not say in X-Forwarded-For where it is")]
     Proxied(IpAddr),
-    #[error("is neither the address that it calls from, {0}, nor in connection_request_ranges")]
+    #[error("is neither the address that it calls from, {0}, nor in --connection-request-ranges")]
     Elsewhere(IpAddr),
 }
 

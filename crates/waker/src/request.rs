@@ -86,7 +86,7 @@ fn judge(reply: &Reply, address: SocketAddr) -> Result<Outcome, Outcome> {
         // UDP has the same logins, and would hide that they are wrong.
         401 => Ok(fail(
             "refused every connection request login that is known; set its ConnectionRequestUsername and \
-             ConnectionRequestPassword, or add its login to connection_request_credentials_file",
+             ConnectionRequestPassword, or add its login to --connection-request-credentials-file",
         )),
         status @ 300..=399 => Err(fail(&format!("answered HTTP {status}, and redirects are not followed"))),
         status => Err(fail(&format!("answered HTTP {status}"))),

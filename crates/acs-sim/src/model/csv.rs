@@ -30,7 +30,7 @@ pub(super) fn read_file(file: &Path) -> Result<String, ModelError> {
 
 pub(super) fn parse(text: &str) -> Result<BTreeMap<String, Entry>, ModelError> {
     let text = text.trim_start_matches('\u{feff}');
-    let (records, columns, width) = [b',', b';', b'\t']
+    let (records, columns, width) = (*b",;\t")
         .into_iter()
         .find_map(|delimiter| {
             let reader = ReaderBuilder::new()

@@ -66,7 +66,7 @@ impl MockAcs {
     }
 
     async fn serve(self: Arc<Self>, listener: TcpListener) {
-        for connection in 0.. {
+        for connection in 0..=usize::MAX {
             let (stream, peer) = listener.accept().await.unwrap();
             let acs = self.clone();
             let service = service_fn(move |request| acs.clone().answer(request, peer, connection));

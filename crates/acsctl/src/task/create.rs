@@ -183,6 +183,7 @@ impl Submit {
         send: impl AsyncFn(Connection, bool) -> std::result::Result<tonic::Response<Task>, tonic::Status>,
     ) -> Result {
         let change = &self.change;
+        let mut warned = Vec::new();
         if may_be_dangerous && change.asks() {
             let draft = client.call(Call::Read, async |node| send(node, true).await).await?;
             let whom = match (&draft.target, &draft.preview) {
@@ -190,12 +191,15 @@ impl Submit {
                 (_, preview) => format!("{} devices", preview.as_ref().map_or(0, |preview| preview.count)),
             };
             let dangers = dangers(&draft);
+            // A misspelt path may be why there are so many.
+            warned = draft.warnings;
+            terminal::warn(&warned);
             if !dangers.is_empty() {
                 change.confirm(&format!("{} {whom}", dangers.join(" and ")))?;
             }
         }
         let task = client.call(Call::Write(&change.request_id), async |node| send(node, change.dry_run).await).await?;
-        terminal::warn(&task.warnings);
+        terminal::warn(task.warnings.iter().filter(|warning| !warned.contains(warning)));
         match self.wait {
             Some(limit) if !change.dry_run => wait::wait(client, output, task, limit, self.reveal).await,
             _ => {

@@ -47,7 +47,7 @@ const FLAGS: &[Flag] = &[
     Flag {
         name: "set-file",
         value: "PATH=FILE",
-        help: "Set a value from a file, which keeps a secret off the command line",
+        help: "Set a secret from a file, which keeps it off the command line",
         action: Make(|text| filed_value(text).map(set)),
     },
     Flag {
@@ -201,13 +201,16 @@ fn name_last(steps: &mut Vec<Step>, name: &str) -> Result {
 
 /// Splits at the first `separator` that is not within a row's key.
 fn split_path(text: &str, separator: char) -> Option<(&str, &str)> {
-    let (mut in_key, mut in_quotes) = (false, false);
-    let (at, _) = text.char_indices().find(|&(_, letter)| {
-        match letter {
-            '"' if in_key => in_quotes = !in_quotes,
-            '[' | ']' if !in_quotes => in_key = letter == '[',
+    let (mut in_key, mut quote, mut previous) = (false, None, ' ');
+    let (at, _) = text.char_indices().filter(|(_, letter)| !letter.is_whitespace()).find(|&(_, letter)| {
+        match (quote, letter) {
+            (Some(opening), _) if letter == opening => quote = None,
+            // A quote within a value, as in `Bob's`, opens nothing.
+            (None, '"' | '\'') if in_key && previous == '=' => quote = Some(letter),
+            (None, '[' | ']') => in_key = letter == '[',
             _ => {}
         }
+        previous = letter;
         !in_key && letter == separator
     })?;
     Some((&text[..at], &text[at + 1..]))
@@ -220,12 +223,12 @@ fn assignment(text: &str) -> Result<(&str, &str)> {
 fn given_value(text: &str) -> Result<Value> {
     let (target, value) = assignment(text)?;
     let (path, kind) = split_path(target, ':').unwrap_or((target, ""));
-    Ok(Value { path: path.into(), value: value.into(), r#type: kind.into(), masked: false })
+    Ok(Value { path: path.into(), value: value.into(), r#type: kind.into(), ..Value::default() })
 }
 
 fn filed_value(text: &str) -> Result<Value> {
     let given = given_value(text)?;
-    Ok(Value { value: input::read_secret(given.value.as_ref())?, ..given })
+    Ok(Value { value: input::read_secret(given.value.as_ref())?, secret: Some(true), ..given })
 }
 
 fn set(value: Value) -> Kind {
@@ -332,6 +335,13 @@ mod tests {
         );
         for slip in ["--with V=1", "--as a", "--get A --as a --as b", "--set T.[K=1].V"] {
             assert!(matches!(steps(slip), Err(Failure::Usage(_))), "{slip}");
+        }
+    }
+
+    #[test]
+    fn a_key_may_have_either_kind_of_quotes() {
+        for path in [r#"T.[D='5" disk'].V"#, r#"T.[D= "Bob's]=:"].V"#, "T.[D='a]=b',E=Bob's].V", r#"T.[D=5"].V"#] {
+            assert_eq!(assignment(&format!("{path}='5")).ok(), Some((path, "'5")));
         }
     }
 }

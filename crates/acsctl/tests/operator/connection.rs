@@ -92,3 +92,11 @@ async fn a_node_without_a_cluster_gives_its_status_and_nothing_else() {
     let health = HealthClient::new(channel.connect_lazy()).check(HealthCheckRequest::default()).await.unwrap();
     assert_eq!(health.into_inner().status(), ServingStatus::NotServing);
 }
+
+#[tokio::test]
+async fn an_empty_variable_is_ignored() {
+    let bench = Bench::new().await;
+    let blank = ["ACSCTL_TOKEN_FILE", "ACSCTL_CA_FILE", "ACSCTL_OUTPUT", "ACSCTL_TIMEOUT"].map(|name| (name, ""));
+    let output = bench.command("device count").envs(blank).output().await.unwrap();
+    assert!(output.status.success(), "{output:?}");
+}

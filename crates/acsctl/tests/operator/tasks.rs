@@ -82,6 +82,9 @@ async fn a_command_with_a_time_from_now_can_be_repeated() {
         // Until the clock has moved, the two commands mean the same time.
         tokio::time::sleep(std::time::Duration::from_millis(2)).await;
         assert_eq!(bench.json(line).await, first);
+        for other in ["+3h", "2099-01-01T00:00Z"] {
+            bench.fails(&line.replace("+1h", other).replace("+2h", other), 2, "use a new id").await;
+        }
     }
 }
 
@@ -123,4 +126,23 @@ async fn tasks_are_listed_newest_first_by_device_and_state() {
             "{flags}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_misspelt_path_is_pointed_out_before_the_question() {
+    let ran = Bench::new().await.run("task create --filter -Device.Nope=1 --factory-reset").await;
+    let (before, _) = ran.err.split_once("factory settings of 1 devices").unwrap();
+    assert!(before.contains("warning: no device has a value for Device.Nope"), "{}", ran.err);
+}
+
+#[tokio::test]
+async fn a_misspelt_reference_in_a_secret_is_refused_and_not_quoted() {
+    let bench = Bench::new().await;
+    let named = "task create --device ID --get Device.A --as sn";
+    for step in ["--set Device.Password=pw-{nosuch}", "--ensure-row Device.T.[K=1] --with Password=pw-{nosuch}"] {
+        let ran = bench.run(&format!("{named} {step}")).await;
+        assert!(ran.code == 2 && ran.err.contains("Password: ") && !ran.err.contains("nosuch"), "{}", ran.err);
+    }
+    bench.json(&format!("{named} --set Device.Password=pw-{{sn}}")).await;
+    bench.json("task create --device ID --set Device.Password=pw-{plain}").await;
 }

@@ -210,6 +210,16 @@ pub(crate) enum ApiTls {
     Off,
 }
 
+/// The context of an error in a file that this setting names. It makes the exit code that of a wrong setting.
+#[derive(Debug)]
+pub(crate) struct WrongSetting(pub(crate) &'static str);
+
+impl std::fmt::Display for WrongSetting {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "cannot use {}", self.0)
+    }
+}
+
 trait Switch {
     /// Makes a flag that also takes `=false`, so that it can overrule the file and the environment either way.
     fn switch(self) -> Self;

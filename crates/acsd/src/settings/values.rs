@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
-const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
+const LONGEST: Duration = Duration::from_hours(3650 * 24);
 const SMALLEST_SIZE: u64 = 4096;
 const LISTENER_FORM: &str = "write ADDR, or for HTTPS ADDR,cert=FILE,key=FILE[,min-tls=1.2|1.3]";
 

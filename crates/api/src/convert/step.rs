@@ -5,7 +5,7 @@ use crate::error::{Error, Result, excerpt};
 use acsd_model::tree::Tree;
 use acsd_model::{
     Assignment, AttributeEdit, DeviceId, Diagnosis, Diagnostic, Hop, Step, StepOutput, Test, Value, ValueType, Vault,
-    normalise_steps,
+    check_sealed_references, is_misspelt_secret, normalise_steps,
 };
 use acsd_proto::v1::attributes::{AccessList, Notification};
 use acsd_proto::v1::step::{Kind, diagnose};
@@ -17,7 +17,9 @@ const DEFAULT_UPLOAD_BYTES: u32 = 10_000_000;
 
 pub(crate) fn read_steps(steps: Vec<v1::Step>, device: &DeviceId, vault: &Vault) -> Result<Vec<Step>> {
     let steps = steps.into_iter().map(|step| read_step(step, device, vault)).collect::<Result<_>>()?;
-    normalise_steps(steps).map_err(invalid)
+    let steps = normalise_steps(steps).map_err(invalid)?;
+    check_sealed_references(&steps, vault, device).map_err(invalid)?;
+    Ok(steps)
 }
 
 fn invalid(problem: impl ToString) -> Error {
@@ -85,7 +87,8 @@ fn read_assignment(value: v1::Value, device: &DeviceId, vault: &Vault) -> Result
     // Checked while it is still text, since a sealed value cannot be.
     let plain = Assignment { path: path.clone(), value: Value::Text(value.value.clone()), kind };
     plain.check().map_err(invalid)?;
-    Ok(Assignment { value: vault.protect(device, &path, value.value), path, kind })
+    let store = if value.secret() || is_misspelt_secret(&path) { Vault::seal } else { Vault::protect };
+    Ok(Assignment { value: store(vault, device, &path, value.value), path, kind })
 }
 
 /// The enum counts from 1 where CWMP counts from 0.
@@ -115,7 +118,13 @@ pub(super) fn value(
     secrets: Secrets<'_>,
 ) -> v1::Value {
     let (value, masked) = secrets.show(device, path, value);
-    v1::Value { path: path.into(), value, r#type: kind.map(|kind| kind.to_string()).unwrap_or_default(), masked }
+    v1::Value {
+        path: path.into(),
+        value,
+        r#type: kind.map(|kind| kind.to_string()).unwrap_or_default(),
+        masked,
+        secret: None,
+    }
 }
 
 pub(super) fn step(step: &Step, device: &DeviceId, secrets: Secrets<'_>) -> v1::Step {

@@ -17,6 +17,8 @@ pub(crate) struct Snapshot {
     pub(crate) task: Task,
     pub(crate) run: Option<DeviceRun>,
     pub(crate) now: Time,
+    /// The status of a recurring task, if its last occurrence bears on it.
+    pub(crate) status: Option<String>,
 }
 
 /// A run with the id of its device, unless that is lost.
@@ -45,7 +47,9 @@ impl Snapshot {
     /// With the run of `device`, which must be a member, or else that of the task's only device.
     pub(crate) fn new(view: View<'_>, task: Task, device: Option<DeviceNumber>, now: Time) -> Result<Self> {
         let run = device.or(task.course.device).map(|device| DeviceRun::new(view, &task, device)).transpose()?;
-        Ok(Self { task, run, now })
+        let recurs = task.order.cron().is_some() && task.course.finished_at.is_none();
+        let last = task.course.last_occurrence.filter(|_| recurs).and_then(|id| view.open_task(id));
+        Ok(Self { status: last.map(|last| task.status_beside(last, now)), task, run, now })
     }
 
     /// The task with its steps' results.
@@ -63,10 +67,11 @@ impl Snapshot {
         let (task, course, now) = (&self.task, &self.task.course, self.now);
         let ordered = order::order(&task.order, secrets);
         let sole_run = run.as_ref().filter(|_| course.device.is_some());
+        let status = sole_run.map(|run| &run.status_message).or(self.status.as_ref());
         v1::Task {
             id: task.id.to_string(),
             state: state(task.state(now)).into(),
-            status_message: sole_run.map_or_else(|| task.status(now), |run| run.status_message.clone()),
+            status_message: status.cloned().unwrap_or_else(|| task.status(now)),
             counts: Some(counts(&course.counts)),
             progress: course.campaign.as_ref().map(|campaign| progress(task, campaign, now)),
             run,

@@ -24,8 +24,7 @@ pub(super) fn list(backend: &Backend, request: &v1::ListHistoryRequest) -> Resul
         Some((next, latest)) => (events::of_device(backend, &request.device, next, page.size)?, latest),
         None => (events::of_device(backend, &request.device, None, page.size)?, Time(u64::MAX)),
     };
-    let contacts = contacts.into_iter().filter(|second| *second != 0).map(|second| Time::from_seconds(second.into()));
-    let mut contacts: Vec<_> = contacts.filter(|at| *at <= latest).collect();
+    let mut contacts: Vec<_> = contacts.into_iter().filter(|at| (Time(1)..=latest).contains(at)).collect();
     contacts.sort();
 
     let mut events = events.into_iter().peekable();

@@ -12,6 +12,8 @@ use std::time::Duration;
 
 const SAMPLE: u64 = 10;
 const TOO_SLOW: &str = "at this rate the task expires before it has reached every device; give a longer ttl";
+const OUTLASTS_PERIOD: &str = "at this rate the task does not reach every device before its next time, which goes on \
+    where it stopped; give a higher rate or a longer period";
 
 /// How a task is to be made.
 pub(super) struct Submission {
@@ -73,7 +75,11 @@ impl Backend {
             order.only.iter().for_each(|only| members &= only);
             let at_its_rate =
                 order.limits.rate.map(|rate| Duration::from_micros(rate.gap().saturating_mul(members.len())));
-            warnings.extend((at_its_rate > Some(order.lifetime)).then(|| TOO_SLOW.into()));
+            let (time, warning) = match order.period(self.node.now()) {
+                Some(period) if period < order.lifetime => (period, OUTLASTS_PERIOD),
+                _ => (order.lifetime, TOO_SLOW),
+            };
+            warnings.extend((at_its_rate > Some(time)).then(|| warning.into()));
             if submission.validate_only {
                 return Ok(v1::Task { warnings, ..self.preview(order, &members) });
             }
@@ -100,6 +106,6 @@ impl Backend {
         let mut task = draft(TaskId(0), Arc::new(order), now);
         task.course.counts.queued = members.len() as u32;
         let preview = Some(v1::Preview { count: count(members.len()), sample });
-        v1::Task { id: String::new(), preview, ..Snapshot { task, run: None, now }.summary() }
+        v1::Task { id: String::new(), preview, ..Snapshot { task, run: None, now, status: None }.summary() }
     }
 }

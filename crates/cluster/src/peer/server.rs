@@ -172,7 +172,7 @@ impl<M: Machine> Peer for Service<M> {
             Ok(hello) => {
                 self.node.peers.learn(&hello.card);
                 if me.cluster.is_none() && hello.cluster.is_some() {
-                    *self.node.life.caller.lock() = Some(hello.card.address);
+                    self.node.life.callers.lock().insert(hello.card.address);
                 }
             }
             Err(error) => self.complain(error),

@@ -9,11 +9,14 @@ use acsd_store::NodeId;
 use futures_util::future::{join, join_all};
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use tokio::time::sleep;
 
 type Greeted = Result<Hello, PeerError>;
 
 pub(crate) struct Survey {
-    /// The entries of `--join` in order or, without any, the member of a cluster that has called.
+    /// The entries of `--join` in order.
     pub(crate) seeds: Vec<Seed>,
     /// Every answer but this node's own.
     others: Vec<Greeted>,
@@ -41,21 +44,40 @@ impl Peers {
 }
 
 impl<M: Machine> Shared<M> {
-    /// Greets the seeds and the members, and then whomever those know of.
+    /// Keeps greeting members that are silent, since they may have moved, and peers of `--join` that are not in this
+    /// cluster. Either may be a fresh node, which must hear of this cluster before it founds another.
+    pub(crate) async fn keep_calling(self: Arc<Self>) {
+        loop {
+            let is_silent = |id: &NodeId| *id != self.id && !self.rumours.is_alive(*id);
+            let misses_someone =
+                self.roster().members.keys().any(is_silent) || !self.life.seeds_are_members.load(SeqCst);
+            if misses_someone && self.peers.cluster().is_some() {
+                // A peer that is slow to fail must not delay the next round.
+                let node = self.clone();
+                self.tasks.spawn(async move { node.survey().await });
+            }
+            sleep(self.config.tuning.election_timeout).await;
+        }
+    }
+
+    /// Greets the seeds, the members and those that have called, and then whomever they know of.
     pub(crate) async fn survey(&self) -> Survey {
         let me = self.hello();
         let roster = self.roster();
         let committed = roster.members.values().filter(|member| member.card.id != self.id);
-        let caller = Vec::from_iter(self.life.caller.lock().clone());
-        let seeds = if self.config.join.is_empty() { &caller } else { &self.config.join };
+        let (seeds, callers) = (&self.config.join, self.life.callers.lock().clone());
         let mut asked: BTreeSet<&String> = seeds.iter().chain([&me.card.address]).collect();
-        let members = me.addresses.iter().chain(committed.map(|member| &member.card.address));
+        let members = me.addresses.iter().chain(&callers).chain(committed.map(|member| &member.card.address));
         let members: Vec<_> = members.filter(|address| is_dialable(address) && asked.insert(address)).collect();
         let (listed, members) = join(
             join_all(seeds.iter().map(|name| self.peers.greet_all(name, &me))),
             join_all(members.into_iter().map(|address| self.peers.greet(address, &me))),
         )
         .await;
+
+        let is_member =
+            |answer: &Greeted| answer.as_ref().is_ok_and(|it| it.cluster.is_some() && it.cluster == me.cluster);
+        self.life.seeds_are_members.store(listed.iter().flatten().all(is_member), SeqCst);
 
         let mut others: Vec<Greeted> = listed.iter().flatten().cloned().chain(members).collect();
         let answered: Vec<_> = others.iter().flatten().collect();
@@ -75,6 +97,11 @@ impl<M: Machine> Shared<M> {
 }
 
 impl Survey {
+    /// Every other node that answered, listed or not.
+    pub(crate) fn answers(&self) -> Vec<&Hello> {
+        self.others.iter().flatten().collect()
+    }
+
     /// The node that says it leads `cluster`.
     pub(crate) fn leader_of(&self, cluster: Option<u64>) -> Option<NodeId> {
         let kin = || self.others.iter().flatten().filter(|hello| hello.cluster == cluster);

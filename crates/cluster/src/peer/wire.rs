@@ -8,7 +8,7 @@ use acsd_store::{Batch, NodeId, TypeConfig};
 use bytes::Bytes;
 use openraft::raft::{TransferLeaderRequest, VoteRequest};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) const MAX_ENTRIES_A_MESSAGE: usize = 64;
 pub(super) const MAX_MESSAGE_BYTES: usize = (MAX_ENTRIES_A_MESSAGE + 1) * MAX_COMMAND_BYTES;
@@ -27,6 +27,8 @@ pub(crate) struct Hello {
     /// Whether it was lately in touch with a majority. `leader` may be from before a restart.
     pub(crate) is_ready: bool,
     pub(crate) voters: BTreeSet<NodeId>,
+    /// The last incarnation in which it has seen each member write.
+    pub(crate) incarnations: BTreeMap<NodeId, u64>,
 }
 
 /// Each is answered with an [`Answer`] of the type named.
@@ -93,6 +95,7 @@ impl Hello {
             addresses: Vec::new(),
             is_ready: false,
             voters: BTreeSet::new(),
+            incarnations: BTreeMap::new(),
         }
     }
 
@@ -149,7 +152,7 @@ impl From<PeerError> for CallError {
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Bytes {
-    postcard::to_stdvec(value).expect("commands and messages hold only what postcard can encode").into()
+    postcard::to_vec(value).expect("commands and messages hold only what postcard can encode").into()
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, PeerError> {

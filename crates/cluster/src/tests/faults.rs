@@ -128,7 +128,7 @@ async fn wiped_node_replaces_the_member_of_its_name() {
 
 #[tokio::test]
 async fn leader_with_a_wrong_clock_hands_over() {
-    const DAY: Duration = Duration::from_secs(86_400);
+    const DAY: Duration = Duration::from_hours(24);
     let slow = Host::new("slow").with(|config| config.tuning.clock = || Time::from(std::time::SystemTime::now()) - DAY);
     let slow = slow.started().await;
     let right = [Host::new("a").joining(&slow).started().await, Host::new("b").joining(&slow).started().await];

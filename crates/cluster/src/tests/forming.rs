@@ -16,6 +16,8 @@ async fn founders_wait_for_each_other_and_then_form_one_cluster() {
         }
         let mut host = Host::new(&format!("n{}", ports.len()));
         (host.config.peer_listen, host.config.join, host.config.bootstrap_expect) = (address, join.clone(), Some(3));
+        // Another test's cluster may still be calling this port.
+        host.config.keyring = Keyring::new(b"a key that only these three founders have", None).unwrap();
         drop(reservation);
         host.try_start().await.unwrap();
         hosts.push(host);

@@ -103,6 +103,18 @@ async fn new_key_works_after_a_crash_that_loses_the_committed_index() {
 }
 
 #[tokio::test]
+async fn node_whose_log_is_gone_founds_no_empty_cluster() {
+    let mut host = Host::new("solo").started().await;
+    host.kill().await;
+    for name in ["log", "cache"] {
+        let _ = std::fs::remove_dir_all(host.disk.path().join(name));
+    }
+    for _ in 0..2 {
+        assert!(host.try_start().await.unwrap_err().to_string().contains("is missing, though a node has run here"));
+    }
+}
+
+#[tokio::test]
 async fn backup_restores_as_a_new_cluster_that_is_told_so() {
     let old = Host::new("old").started().await;
     old.write("kept").await;

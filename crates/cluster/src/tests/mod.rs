@@ -1,5 +1,6 @@
 //! Whole nodes in one process, on loopback, with a toy machine. Each node has a runtime of its own, so it can be paused.
 
+mod copies;
 mod faults;
 mod forming;
 mod lone;

@@ -98,3 +98,81 @@ fn a_recurring_task_does_not_get_round_its_stop_rule() {
     world.run(3 * DAY, 10 * MINUTE);
     assert_eq!(world.sent.len(), 10);
 }
+
+#[test]
+fn a_rescheduled_recurring_task_keeps_to_its_times() {
+    let mut world = World::new(1);
+    let nightly = in_berlin(Stage::order_for(0, &[Step::Reboot]), Some("0 3 * * *"), None);
+    let task = world.stage.submit(Order { at: Some(Stage::OPENING - HOUR), ..nightly });
+    assert!(world.stage.task(task).status(world.stage.now).contains("its time (2027-03-23T23:00:00Z) was"));
+    world.stage.control(task, Control::Reschedule(None));
+    world.run(3 * HOUR, 10 * MINUTE);
+    world.stage.control(task, Control::Reschedule(Some(Stage::OPENING + DAY + 5 * HOUR)));
+    world.run(2 * DAY, 10 * MINUTE);
+    assert_eq!(world.times(task), [2 * HOUR, 2 * DAY + 2 * HOUR]);
+}
+
+#[test]
+fn a_recurring_task_that_outlasts_its_period_serves_its_devices_in_turn() {
+    let mut world = World::new(30);
+    world.unreachable.insert(3);
+    let limits = Limits { rate: Some(Rate { runs: 1, per: MINUTE }), ..Limits::default() };
+    let order = in_berlin(Order { limits, ..Stage::order_for_all(&[get()]) }, Some("*/10 * * * *"), None);
+    assert_eq!(order.period(world.stage.now), Some(10 * MINUTE));
+    world.stage.submit(order);
+    world.run(90 * MINUTE, 5 * SECOND);
+    for device in (0..30).filter(|device| *device != 3) {
+        let served = world.sent.iter().filter(|(.., to)| *to == device).count();
+        assert!((2..=3).contains(&served), "device {device} was served {served} times");
+    }
+}
+
+#[test]
+fn a_recurring_task_names_its_unfinished_task_and_takes_it_along_when_cancelled() {
+    let mut world = World::new(100);
+    world.fragile.extend(0..100);
+    let task = world.stage.submit(in_berlin(Stage::order_for_all(&[Step::Reboot]), Some("0 3 * * *"), None));
+    let made = TaskId(task.0 + 1);
+    let status = |world: &World| world.stage.task(task).status_beside(&world.stage.task(made), world.stage.now);
+    world.run(2 * HOUR + MINUTE, MINUTE);
+    assert_eq!(status(&world), "makes a task at 2027-03-25T02:00:00Z; its task 2 has not finished");
+    world.run(HOUR, MINUTE);
+    assert!(status(&world).starts_with("makes no task while its task 2 is stopped"), "{}", status(&world));
+    world.stage.control(task, Control::Cancel);
+    assert_eq!([task, made].map(|task| world.state(task)), [RunState::Cancelled; 2]);
+}
+
+#[test]
+fn a_task_with_a_window_chooses_its_devices_when_that_opens() {
+    let mut world = World::new(2);
+    let order = Order::new(Target::Filter("tags:trial".into()), vec![Step::Reboot]);
+    let task = world.stage.submit(in_berlin(order, None, Some("Thu 02:00-04:00")));
+    world.run(DAY, 10 * MINUTE);
+    assert!(world.stage.task(task).status(world.stage.now).starts_with("waiting for its window, from 2027-03-25T01"));
+    world.stage.tag(1, "trial", true);
+    world.run(2 * HOUR, 10 * MINUTE);
+    assert_eq!(world.sent, [(Stage::OPENING + DAY + HOUR, task, 1)]);
+}
+
+#[test]
+fn a_disruptive_campaign_that_an_outage_stops_for_hours_is_held() {
+    let mut world = World::new(20);
+    let limits = Limits { rate: Some(Rate { runs: 1, per: 3 * HOUR }), ..Limits::default() };
+    let [reboot, read] = [Step::Reboot, get()].map(|step| {
+        world.stage.submit(Order { limits: limits.clone(), lifetime: 7 * DAY, ..Stage::order_for_all(&[step]) })
+    });
+    world.run(4 * HOUR, MINUTE);
+    world.stage.outage(HOUR);
+    world.run(2 * HOUR, MINUTE);
+    assert_eq!(world.times(reboot).len(), 3);
+
+    // Not even a device that calls before the leader has looked gets through.
+    world.stage.outage(5 * HOUR);
+    world.session(19);
+    world.run(DAY, 10 * MINUTE);
+    assert_eq!((world.state(reboot), world.times(reboot).len()), (RunState::Held, 3));
+    assert_eq!(world.state(read), RunState::Running);
+    world.stage.control(reboot, Control::Reschedule(None));
+    world.run(MINUTE, MINUTE);
+    assert_eq!(world.times(reboot).len(), 4);
+}

@@ -1,8 +1,10 @@
 //! Whether a run may begin. `apply` asks this at a run's first claim, which is what makes the limits hard.
 
-use crate::{Counts, DeviceNumber, Hold, Task, Time};
-use std::ops::Range;
+use crate::{Counts, DeviceNumber, Hold, Origin, RunState, Task, Time};
+use std::{ops::Range, time::Duration};
 
+/// A disruptive task that could not start, or go on, within this long of its time waits for an operator.
+pub const TOO_LATE: Duration = Duration::from_hours(2);
 /// How far runs may get ahead of the rate, in microseconds, as devices do not call at even gaps.
 const RATE_SLACK: u64 = 1_000_000;
 /// The stop rule takes its share of at least this many runs, so that one early failure is not a hundred percent.
@@ -58,13 +60,24 @@ impl Task {
             None if self.order.cron().is_some() => Obstacle::Recurs,
             // A node whose clock is a little behind the leader's must not put off a task that has no time.
             None if course.due.is_some_and(|due| now < due && due > course.created_at) => Obstacle::NotDue,
-            None if !self.has_started() => Obstacle::Starting,
             None if course.window.as_ref().is_some_and(|window| !window.contains(&now)) => Obstacle::Window,
+            None if !self.has_started() => Obstacle::Starting,
+            // The devices that call after an outage may be quicker than the leader's hold.
+            None if self.is_unattended(TOO_LATE, now) => Obstacle::Held(Hold::Late),
             None if self.room_in_wave() == Some(0) => Obstacle::Wave,
             None if self.room_in_flight() == Some(0) => Obstacle::InFlight,
             None if now < self.rate_allows_at() => Obstacle::Rate,
             None => return None,
         })
+    }
+
+    /// Whether it has subscribers left to take offline, with no window to keep that to its time, and has not been
+    /// attended to for longer than `gap`.
+    pub fn is_unattended(&self, gap: Duration, now: Time) -> bool {
+        let course = &self.course;
+        now.since(course.attended_at.max(course.due.unwrap_or_default())) > gap
+            && (course.campaign.is_some() && course.counts.queued > 0)
+            && (course.window.is_none() && self.order.is_disruptive())
     }
 
     /// A rate of one run a second or slower has no slack: each run waits for the whole gap.
@@ -138,6 +151,17 @@ impl Task {
         }
     }
 
+    /// The member whose turn it is, if this is an occurrence with a limit that may keep it from reaching them all. The
+    /// next one goes on from there.
+    pub fn turn(&self) -> Option<u32> {
+        let is_limited = self.order.limits.rate.is_some() || self.order.limits.in_flight.is_some();
+        let takes_turns = is_limited && matches!(self.order.origin, Origin::Occurrence(_));
+        let campaign = self.course.campaign.as_ref().filter(|_| takes_turns)?;
+        let mut offered = campaign.pending.range(campaign.offers.first()..campaign.offers.cursor);
+        let awaited = offered.find(|device| campaign.misses.cause_of(DeviceNumber(*device)).is_none());
+        Some(awaited.unwrap_or(campaign.offers.cursor))
+    }
+
     /// Whether `device` is a member that has no run yet.
     pub fn awaits(&self, device: DeviceNumber) -> bool {
         self.course.campaign.as_ref().is_some_and(|campaign| campaign.pending.contains(device.0))
@@ -174,6 +198,10 @@ impl Task {
         let due = || self.course.due.map_or("its next time".into(), when);
         let running = self.course.counts.running;
         match obstacle {
+            Obstacle::Ended if running == 0 => match self.course.ending {
+                Some((RunState::Cancelled, _)) => "it is being cancelled".into(),
+                _ => "its time is up, and it is about to expire".into(),
+            },
             Obstacle::Ended => {
                 format!("it has ended, and no more runs begin; {running} that had begun are being settled")
             }
@@ -181,7 +209,12 @@ impl Task {
                 "held since a restore, as it may have run after the backup; release or cancel it".into()
             }
             Obstacle::Held(Hold::PastDated) => {
-                format!("held, as its time ({}) was already past when it was submitted; reschedule or cancel it", due())
+                let time = self.course.recurs_from.map_or_else(due, when);
+                format!("held, as its time ({time}) was already past when it was submitted; reschedule or cancel it")
+            }
+            Obstacle::Held(Hold::Late) if self.has_started() => {
+                "held, as it is disruptive and the cluster was down for hours while it ran; reschedule or cancel it"
+                    .into()
             }
             Obstacle::Held(Hold::Late) => {
                 format!("held, as it is disruptive and hours late (it was due at {}); reschedule or cancel it", due())
@@ -189,8 +222,10 @@ impl Task {
             Obstacle::Held(Hold::Paused) => "paused by an operator; resume or cancel it".into(),
             Obstacle::Held(Hold::Stopped) => {
                 let ((failures, tried), limit) = (self.record(), self.order.limits.max_failure_percent.unwrap_or(0));
+                let since =
+                    if self.is_too_many(failures) == Some(true) { "" } else { "later outcomes have made that " };
                 format!(
-                    "stopped, as over {limit}% of its runs failed or did not come back ({failures} of {tried}); \
+                    "stopped, as over {limit}% of its runs failed or did not come back ({since}{failures} of {tried}); \
                      resume or cancel it"
                 )
             }

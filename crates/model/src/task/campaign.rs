@@ -28,6 +28,8 @@ pub struct Campaign {
     pub wave: u8,
     /// The counts at the last resume. The stop rule judges only what came after.
     pub baseline: Counts,
+    /// When that resume was.
+    pub resumed_at: Time,
     /// How many runs have failed for each cause.
     pub causes: BTreeMap<String, u32>,
     /// When the rate has caught up with the runs that have begun, in microseconds.

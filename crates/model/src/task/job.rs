@@ -1,6 +1,7 @@
 //! One task on one device.
 
-use crate::{DeviceNumber, Order, Origin, Run, RunState, Step, TaskId, Time, Wake};
+use crate::tree::Tree;
+use crate::{Assignment, DeviceNumber, Order, Origin, Run, RunState, Step, TaskId, Time, Wake};
 use std::sync::Arc;
 
 /// A run, with the order that it carries out.
@@ -19,7 +20,37 @@ pub struct Job {
 impl Job {
     /// The first step that has not ended.
     pub fn current_step(&self) -> Option<&Step> {
-        self.order.steps.get(self.run.results.len())
+        self.order.steps.iter().chain(self.run.check.as_deref()).nth(self.run.results.len())
+    }
+
+    /// Whether the device has said of any step that it would apply it later.
+    pub fn has_deferred(&self) -> bool {
+        self.run.results.iter().any(|result| result.output.deferred)
+    }
+
+    /// The step that reads back its deferred writes, but for those that a later step has undone.
+    pub fn check_of_deferred(&self) -> Option<Step> {
+        let mut written = Vec::<Assignment>::new();
+        for (step, output) in self.order.steps.iter().zip(self.run.results.iter().map(|result| &result.output)) {
+            let replaces = !written.is_empty() && step.writes_values();
+            let newer = replaces.then(|| Tree::from_bytes(&output.values).ok()).flatten().unwrap_or_default();
+            let is_gone = |path: &str| output.deleted.iter().any(|row| path.starts_with(row));
+            written.retain(|one| *step != Step::FactoryReset && !is_gone(&one.path) && newer.text(&one.path).is_none());
+            if let Some(Step::Verify(deferred)) = Step::verifying(output) {
+                written.extend(deferred);
+            }
+        }
+        (!written.is_empty()).then_some(Step::Verify(written))
+    }
+
+    /// Whether all that is left is to read back its deferred writes.
+    pub fn awaits_check(&self) -> bool {
+        self.run.check.is_some() && self.run.results.len() == self.order.steps.len()
+    }
+
+    /// When the backoff after its latest attempt ends.
+    pub fn rested_at(&self) -> Time {
+        self.run.claim.as_ref().map_or(Time(0), |claim| claim.at + self.order.retry.rest_after(claim.attempts))
     }
 
     /// The CommandKey or ParameterKey of the current step: unique to it on its device, and within TR-069's 32 characters.
@@ -48,11 +79,16 @@ impl Job {
     }
 
     /// When it counts as stuck, if it has not moved by then. On one device it is marked so only once, and then waits
-    /// for as long as its task does, unless it has a window to keep.
+    /// for as long as its task does, unless it has a window to keep. So does a check that no limit waits for.
     pub fn stuck_at(&self) -> Option<Time> {
         let may_linger = self.order.is_for_one() && (self.order.windows().is_empty() || !self.has_disruption_ahead());
-        let is_watched = self.run.state == RunState::Running && (self.run.stalls == 0 || !may_linger);
-        is_watched.then(|| self.run.moved_at + self.order.retry.patience)
+        let limits = &self.order.limits;
+        let is_idle_check = self.awaits_check() && limits.in_flight.is_none() && limits.max_failure_percent.is_none();
+        let is_watched =
+            self.run.state == RunState::Running && (self.run.stalls == 0 || !(may_linger || is_idle_check));
+        // Each further silence uses up an attempt, so it counts only from when the device is asked to call.
+        let since = if self.run.stalls == 0 { self.run.moved_at } else { self.run.moved_at.max(self.rested_at()) };
+        is_watched.then(|| since + self.order.retry.patience)
     }
 
     /// Why it did not succeed, if it was tried.
@@ -71,7 +107,7 @@ impl Job {
             return format!("{}: {failure}", self.order.describe_step(run.results.len() - 1));
         }
         match run.state {
-            RunState::Succeeded if run.results.iter().any(|result| result.output.deferred) => {
+            RunState::Succeeded if self.has_deferred() && run.check.is_none() => {
                 "the device accepted it, and applies it after the session".into()
             }
             RunState::Succeeded => "the device did all of it".into(),
@@ -93,6 +129,7 @@ impl Job {
             }
             (None, Some(claim)) if claim.accepted => format!("{step}: the device is running the test"),
             (None, Some(_)) => format!("{step}: sent; waiting for the device"),
+            (None, None) if self.awaits_check() => "the device applies it later; waiting to read it back".into(),
             (None, None) if matches!(self.order.origin, Origin::Follows(_)) => {
                 "waiting for the device's next Inform".into()
             }

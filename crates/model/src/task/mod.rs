@@ -11,7 +11,7 @@ mod offers;
 mod order;
 
 use crate::{DeviceNumber, RunState, Time};
-pub use admission::Obstacle;
+pub use admission::{Obstacle, TOO_LATE};
 pub use calendar::{Calendar, CalendarError};
 pub use campaign::Campaign;
 pub use counts::Counts;
@@ -71,8 +71,12 @@ pub struct Course {
     pub counts: Counts,
     /// Set when a task on many devices starts.
     pub campaign: Option<Box<Campaign>>,
-    /// The latest task that a recurring one has made.
+    /// The latest task that a recurring one has made. For such a task, the one before it.
     pub last_occurrence: Option<TaskId>,
+    /// A recurring task makes none before this.
+    pub recurs_from: Option<Time>,
+    /// When it was last steered or attended to. A long gap since then is an outage.
+    pub attended_at: Time,
 }
 
 /// Why a task waits for an operator.
@@ -80,7 +84,7 @@ pub struct Course {
 pub enum Hold {
     /// Its time was past when it was submitted, which is more likely a mistake than a wish.
     PastDated,
-    /// It is disruptive, and could not start until hours after its time.
+    /// It is disruptive, and could not start, or go on, until hours after its time.
     Late,
     /// An operator paused it.
     Paused,
@@ -129,6 +133,27 @@ impl Task {
             }
             (Some(obstacle), _) if !state.is_finished() => (state, self.explain(obstacle)),
             _ => (state, job.status()),
+        }
+    }
+
+    /// Whether this occurrence keeps the next from being made, which must not get round the stop rule, nor pile up
+    /// behind one that has yet to have its chance.
+    pub fn holds_back_next(&self, now: Time) -> bool {
+        match self.obstacle(now) {
+            Some(Obstacle::Held(hold)) => hold != Hold::Late,
+            Some(Obstacle::Restored | Obstacle::Starting) => true,
+            Some(Obstacle::Window) => self.course.counts.tried() == 0,
+            _ => false,
+        }
+    }
+
+    /// Where a recurring task stands while `last`, which it made, is unfinished.
+    pub fn status_beside(&self, last: &Task, now: Time) -> String {
+        match last.obstacle(now).filter(|obstacle| *obstacle != Obstacle::Starting && last.holds_back_next(now)) {
+            Some(obstacle) if self.obstacle(now) == Some(Obstacle::Recurs) => {
+                format!("makes no task while its task {} is {}", last.id, last.explain(obstacle))
+            }
+            _ => format!("{}; its task {} has not finished", self.status(now), last.id),
         }
     }
 

@@ -4,9 +4,9 @@ use crate::{Calendar, DeviceId, DeviceSet, Limits, Step, TaskId, Time, Weight};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-const HOUR: Duration = Duration::from_secs(3600);
-const NIGHT: Duration = Duration::from_secs(6 * 3600);
-const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
+const HOUR: Duration = Duration::from_hours(1);
+const NIGHT: Duration = Duration::from_hours(6);
+const WEEK: Duration = Duration::from_hours(7 * 24);
 const MAX_DOUBLINGS: u8 = 10;
 
 /// What a task asks for.
@@ -86,7 +86,7 @@ impl Target {
 
 impl Default for Retry {
     fn default() -> Self {
-        Self { attempts: 4, backoff: Duration::from_secs(5), patience: Duration::from_secs(15 * 60) }
+        Self { attempts: 4, backoff: Duration::from_secs(5), patience: Duration::from_mins(15) }
     }
 }
 
@@ -144,6 +144,13 @@ impl Order {
         self.calendar.as_ref()?.cron.as_deref()
     }
 
+    /// The time between its next two occurrences, if it recurs.
+    pub fn period(&self, now: Time) -> Option<Duration> {
+        let after = |time| self.calendar.as_ref()?.occurrence_after(time).ok()?;
+        let first = after(self.at.unwrap_or(now).max(now))?;
+        Some(after(first)?.since(first))
+    }
+
     /// Its maintenance windows.
     pub fn windows(&self) -> &[String] {
         self.calendar.as_ref().map_or(&[], |calendar| &calendar.windows)
@@ -151,7 +158,7 @@ impl Order {
 
     /// A step's name, with its place if there are several.
     pub fn describe_step(&self, index: usize) -> String {
-        let name = self.steps.get(index).map_or("", Step::name);
+        let Some(name) = self.steps.get(index).map(Step::name) else { return "the check of its deferred write".into() };
         if self.steps.len() == 1 { name.into() } else { format!("step {} of {} ({name})", index + 1, self.steps.len()) }
     }
 }

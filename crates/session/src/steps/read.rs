@@ -5,7 +5,7 @@ use super::{MAX_PATH_FAULTS, fail_on, finding_at};
 use crate::learning::clip;
 use crate::run::{Attempt, Halt};
 use acsd_model::tree::{Listing, Node, Tree};
-use acsd_model::{Assignment, PathFault, path};
+use acsd_model::{Assignment, PathFault, Trouble, path};
 use acsd_state::Reader;
 use std::collections::BTreeSet;
 
@@ -119,8 +119,10 @@ impl<R: Reader> Attempt<'_, R> {
         }
         if is_root && faults.is_empty() {
             self.findings.is_whole = true;
-            let lesson = Some(!walked).filter(|whole| *whole || is_refusal_news);
-            self.lessons.reads_whole_tree = lesson.filter(|_| lesson > self.stored.knowledge.habits.reads_whole_tree);
+            self.lessons.has_given_whole_tree = !walked && !self.stored.knowledge.habits.has_given_whole_tree;
+            if walked && is_refusal_news {
+                self.note_trouble(Trouble { needs_walk: true, ..Trouble::default() });
+            }
         }
         Ok(faults)
     }

@@ -6,7 +6,7 @@ use crate::run::{Attempt, Halt};
 use acsd_cwmp::{AcsRequest, CpeResponse, Fault, fault_code};
 use acsd_machine::StorageError;
 use acsd_model::tree::{Listing, Node};
-use acsd_model::{BadPath, PathFault, path};
+use acsd_model::{BadPath, PathFault, Trouble, path};
 use acsd_state::Reader;
 use std::collections::{BTreeSet, VecDeque};
 
@@ -30,7 +30,7 @@ pub(super) struct TreeReader<'a, 'b, R> {
     pub(super) faults: Vec<PathFault>,
     /// Go level by level, and never ask for a subtree.
     pub(super) walks: bool,
-    /// Whether a read has broken off a session, in this step or for this model. Any subtree may do so again.
+    /// Whether a read has broken off a session, in this step or lately. Any subtree may do so again.
     is_fragile: bool,
     /// Whether the earlier attempt that broke off was the device's doing, as far as we can tell.
     pub(super) blames_device: bool,
@@ -48,12 +48,13 @@ pub(super) struct TreeReader<'a, 'b, R> {
 impl<'a, 'b, R: Reader> TreeReader<'a, 'b, R> {
     pub(super) fn new(attempt: &'a mut Attempt<'b, R>) -> Self {
         let habits = &attempt.stored.knowledge.habits;
-        let usual = habits.batch_size.unwrap_or(BATCH_SIZE).max(1);
+        let (device, now) = (attempt.session.informed.device, attempt.now());
+        let usual = habits.batch_size(device, now).unwrap_or(BATCH_SIZE).max(1);
         let started_at = attempt.session.host.started_at;
         let lost_to_us = attempt.earlier.as_ref().is_none_or(|claim| claim.at < started_at);
         // A session that broke off at a change says nothing of what the device can bear to read.
         let lost_reads = attempt.lost_attempts().saturating_sub(attempt.change_was_lost().into());
-        let is_fragile = lost_reads > 0 || habits.reads_whole_tree == Some(false);
+        let is_fragile = lost_reads > 0 || habits.needs_walk(device, now);
         Self {
             walks: is_fragile,
             is_fragile,
@@ -125,17 +126,14 @@ impl<'a, 'b, R: Reader> TreeReader<'a, 'b, R> {
         let mut parts = vec![batch];
         while let Some(mut part) = parts.pop().filter(|_| self.faults.len() < MAX_PATH_FAULTS) {
             match self.values(part.clone()).await? {
-                Ok(_) if self.blames_device && self.attempt.lost_attempts() > 1 => self.remember_batch_size(&part),
-                Ok(_) if self.blames_device && self.attempt.stored.knowledge.habits.reads_whole_tree != Some(true) => {
-                    self.remember_batch_size(&part);
-                }
-                Ok(_) => {}
+                Ok(_) => self.note_answered(part.len()),
                 Err(fault) if part.len() == 1 => self.note_bad_parameter(&part[0], &fault).await?,
                 Err(fault) => {
                     let second_half = part.split_off(part.len().div_ceil(2));
                     if fault.code == fault_code::RESOURCES_EXCEEDED {
                         self.batch_size = self.batch_size.min(part.len() as u16);
-                        self.attempt.lessons.batch_size = Some(self.batch_size);
+                        let batch_size = Some(self.batch_size);
+                        self.attempt.note_trouble(Trouble { batch_size, is_serious: true, ..Trouble::default() });
                     }
                     parts.extend([second_half, part]);
                 }
@@ -144,10 +142,15 @@ impl<'a, 'b, R: Reader> TreeReader<'a, 'b, R> {
         Ok(())
     }
 
-    /// A full batch has been answered where a larger one met silence.
-    fn remember_batch_size(&mut self, answered: &[String]) {
-        if answered.len() == usize::from(self.batch_size) {
-            self.attempt.lessons.batch_size = Some(self.batch_size);
+    fn note_answered(&mut self, count: usize) {
+        let attempt = &mut *self.attempt;
+        let habits = &attempt.stored.knowledge.habits;
+        // In a model that gives its whole tree, one lost line says nothing of sizes.
+        let larger_met_silence = self.blames_device && (attempt.lost_attempts() > 1 || !habits.has_given_whole_tree);
+        if count == usize::from(BATCH_SIZE) {
+            attempt.lessons.has_given_full_batch = !habits.has_given_full_batch;
+        } else if count == usize::from(self.batch_size) && larger_met_silence {
+            attempt.note_trouble(Trouble { batch_size: Some(self.batch_size), ..Trouble::default() });
         }
     }
 
@@ -270,6 +273,14 @@ impl<'a, 'b, R: Reader> TreeReader<'a, 'b, R> {
             findings.listings.push((subtree, Listing::Values));
         }
         Ok(Ok(count))
+    }
+}
+
+impl<R: Reader> Attempt<'_, R> {
+    /// Notes what the device could not bear just now. That is serious if it restarted, or broke off several sessions.
+    pub(super) fn note_trouble(&mut self, trouble: Trouble) {
+        let is_serious = trouble.is_serious || self.has_restarted || self.lost_attempts() > 1;
+        self.lessons.note(self.session.informed.device, Trouble { at: self.now(), is_serious, ..trouble });
     }
 }
 

@@ -7,7 +7,7 @@ use crate::run::{Attempt, Halt};
 use acsd_cwmp::{AcsRequest, CpeResponse, Fault, ParameterValue, Status, fault_code};
 use acsd_machine::StorageError;
 use acsd_model::tree::{Node, Tree};
-use acsd_model::{Assignment, Failure, Memo, StepError, Value, ValueType, holds_secret, one_write};
+use acsd_model::{Assignment, Failure, Memo, StepError, Value, ValueType, WakeLogin, holds_secret, one_write};
 use acsd_state::Reader;
 use std::collections::BTreeSet;
 
@@ -43,10 +43,12 @@ impl<R: Reader> Attempt<'_, R> {
     }
 
     /// The assignment with its value as text, and its references filled in. It stays in this session's memory.
-    pub(super) fn open(&self, one: &Assignment) -> Result<Assignment, Halt> {
+    pub(super) fn open(&mut self, one: &Assignment) -> Result<Assignment, Halt> {
         let text = self.session.host.vault.reveal(&self.session.id, &one.path, &one.value);
         let text = text.ok_or_else(|| failure_at(&one.path, "its secret cannot be opened"))?;
-        Ok(Assignment { value: Value::Text(self.names.fill(&text)?), ..one.clone() })
+        let text = self.names.fill(&text)?;
+        self.secrets.extend(one.value.text().is_none().then(|| text.clone()));
+        Ok(Assignment { value: Value::Text(text), ..one.clone() })
     }
 
     pub(super) fn refuse_to_repeat(&self, values: &[Assignment]) -> Result<(), Halt> {
@@ -63,7 +65,7 @@ impl<R: Reader> Attempt<'_, R> {
         let unconfirmed = self.find_types(assignments).await?;
         let values = self.spell(assignments)?;
         let request = AcsRequest::SetParameterValues { values: values.clone(), parameter_key: self.key.clone() };
-        let answer = self.change(request, memo).await?.map_err(|fault| without_secrets(fault, &values));
+        let answer = self.change(request, memo).await?.map_err(|fault| without_secrets(fault, &values, &self.secrets));
         let response = accepted(answer, assignments.iter().map(|one| one.path.as_str()))?;
         self.output.deferred |= response == CpeResponse::SetParameterValues(Status::Deferred);
         // A device that passes over a name in a read may well do so in a write, and call that success.
@@ -104,10 +106,17 @@ impl<R: Reader> Attempt<'_, R> {
 
     pub(super) fn note_written(&mut self, values: impl IntoIterator<Item = ParameterValue>) -> Result<(), Halt> {
         let mut written = Tree::default();
+        let (vault, device) = (&self.session.host.vault, &self.session.id);
         for value in values {
-            let (path, node) = node_of(&self.session.host.vault, &self.session.id, value, self.now());
+            let (path, mut node) = node_of(vault, device, value, self.now());
+            if let Some((value, _)) = &mut node.reading
+                && let Some(secret) = self.secrets.iter().find(|secret| value.text() == Some(secret))
+            {
+                *value = vault.seal(device, &path, secret.clone());
+            }
             written.update(path, node);
         }
+        self.written_login = self.stored.wake_login_in(vault, device, &written, WakeLogin::new);
         self.output_values(&written);
         self.findings.tree.merge(written);
         self.note_parameter_key()
@@ -125,8 +134,9 @@ impl<R: Reader> Attempt<'_, R> {
 
 /// Some devices quote the value that they refuse, perhaps cut short, escaped or in another case, and a fault's words
 /// are stored and shown in clear.
-fn without_secrets(mut fault: Fault, sent: &[ParameterValue]) -> Fault {
+fn without_secrets(mut fault: Fault, sent: &[ParameterValue], sealed: &[String]) -> Fault {
     let secrets = sent.iter().filter_map(|one| one.value.as_deref().filter(|text| holds_secret(&one.name, text)));
+    let secrets = secrets.chain(sealed.iter().map(String::as_str));
     let secrets: Vec<_> = secrets.map(|text| text.trim().to_lowercase()).filter(|text| !text.is_empty()).collect();
     let pieces: BTreeSet<_> =
         secrets.iter().flat_map(|secret| secret.as_bytes().windows(TELLING_BYTES.min(secret.len()))).collect();

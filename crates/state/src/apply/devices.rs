@@ -32,7 +32,7 @@ impl Apply<'_> {
     }
 
     pub(super) fn store_learnt(&mut self, device: DeviceNumber, learnt: Learnt) -> Applied<()> {
-        let Learnt { mut tree, mac, wake_login, lessons, .. } = learnt;
+        let Learnt { mut tree, mac, wake_login, lessons, model, .. } = learnt;
         let new_shape = tree.as_mut().and_then(|tree| Some((tree.new_shape.take()?, &mut tree.shape)));
         if new_shape.is_some() || lessons.is_some() {
             let model = self.view().row(device).ok_or(Refusal::NoDevice)?.device.model.clone();
@@ -43,6 +43,9 @@ impl Apply<'_> {
             }
             knowledge.habits.learn(lessons.unwrap_or_default(), self.now);
             records::put(self.records, model_key(&model), &knowledge);
+        }
+        if let Some(model) = model {
+            self.state.fleet.set_model(device, *model);
         }
         if let Some(tree) = tree {
             self.store_tree(device, tree)?;

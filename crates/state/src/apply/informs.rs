@@ -1,14 +1,15 @@
 //! Devices calling in.
 
 use super::{Applied, Apply};
-use crate::{Contact, Outcome, RecordInform, Refusal};
+use crate::{Contact, Outcome, RecordInform, Refusal, Start};
 use acsd_model::{Activity, Device, DeviceId, DeviceNumber, EventKind, Model};
 use std::net::IpAddr;
 
 impl Apply<'_> {
     pub(super) fn record_inform(&mut self, inform: RecordInform) -> Applied {
         let RecordInform { id, serial_number, model, address, codes, start, changed, is_routine, learnt } = inform;
-        let known = self.view().find(id.as_str()).map(|row| row.number);
+        let (known, called_at) =
+            self.view().find(id.as_str()).map(|row| (row.number, row.activity.last_contact)).unzip();
         self.check_learnt(known, model.as_ref(), &learnt)?;
         let device = match (known, model) {
             (Some(device), None) => device,
@@ -29,7 +30,10 @@ impl Apply<'_> {
             activity.note_routine_contact(self.now);
         }
         self.store_learnt(device, learnt)?;
-        let restarts = self.restarts_shown(device, start, &codes)?;
+        let mut restarts = self.restarts_shown(device, start, &codes)?;
+        if let (Some(Start::Bootstrap), Some(called_at)) = (start, called_at) {
+            restarts.extend(self.reset_shown_late(device, called_at)?.map(|job| (job, None)));
+        }
         if !is_routine {
             self.raise(device, EventKind::Informed { codes, first: known.is_none(), changed })?;
         }
@@ -48,7 +52,7 @@ impl Apply<'_> {
             fence: 0,
             tree_revision: 1,
             inform_digest: 0,
-            routine_contacts: [0; 4],
+            routine_contacts: Default::default(),
         };
         let device = Device {
             id,

@@ -14,10 +14,14 @@ use acsd_machine::{RecordsMut, StorageError};
 use acsd_model::{DeviceNumber, Event, EventKind, Task, Time};
 pub use devices::MAX_TAGS;
 pub use moves::MAX_BATCH;
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
 pub use tasks::{MAX_OPEN_TASKS, MAX_STANDING_TASKS, draft};
 use xxhash_rust::xxh3::xxh3_64;
 
 const RUNS_PRUNED_AT_ONCE: usize = 4096;
+/// How much longer one sending of a request may take to be committed than another.
+const MAX_TRANSIT: Duration = Duration::from_secs(30);
 
 /// One command's access to the state.
 pub(crate) struct Apply<'a> {
@@ -51,15 +55,37 @@ fn require(holds: bool, otherwise: Refusal) -> Applied<()> {
     if holds { Ok(()) } else { Err(otherwise.into()) }
 }
 
-/// Tells a repeated request from another one. It leaves out what is worked out afresh each time the request is sent: a
-/// time that was given as `+2h`, and which runs a retry finds.
-fn fingerprint(mut change: Change) -> u32 {
-    match &mut change {
-        Change::CreateTask(order) => (order.at, order.only) = (order.at.and(Some(Time(0))), None),
-        Change::ControlTask(_, Control::Reschedule(Some(at))) => *at = Time(0),
-        _ => {}
+/// What tells a repeated request from another one. A repeat may differ in what is worked out afresh each time that it
+/// is sent: a time that was given as `+2h`, and which runs a retry finds.
+#[derive(Serialize, Deserialize)]
+struct Fingerprint {
+    /// First, since pruning reads no further.
+    received_at: Time,
+    scheduled_for: Option<Time>,
+    hash_of_the_rest: u32,
+}
+
+impl Fingerprint {
+    fn new(mut change: Change, received_at: Time) -> Self {
+        let scheduled_for = match &mut change {
+            Change::CreateTask(order) => order.at.take(),
+            Change::ControlTask(_, Control::Reschedule(at)) => at.take(),
+            _ => None,
+        };
+        if let Change::CreateTask(order) = &mut change {
+            order.only = None;
+        }
+        Self { received_at, scheduled_for, hash_of_the_rest: xxh3_64(&records::encode(&change)) as u32 }
     }
-    xxh3_64(&records::encode(&change)) as u32
+
+    fn repeats(&self, first: &Self) -> bool {
+        let is_as_far_ahead = self.scheduled_for.zip(first.scheduled_for).is_some_and(|(at, first_at)| {
+            let moved_on = first_at + self.received_at.since(first.received_at);
+            at > first_at && at.since(moved_on).max(moved_on.since(at)) < MAX_TRANSIT
+        });
+        self.hash_of_the_rest == first.hash_of_the_rest
+            && (self.scheduled_for == first.scheduled_for || is_as_far_ahead)
+    }
 }
 
 impl Apply<'_> {
@@ -76,7 +102,7 @@ impl Apply<'_> {
                 notes.iter().try_for_each(|(device, wake)| self.note_wake(*device, wake)).map(|()| Outcome::Done)
             }
             Command::SkipRun(task, device) => self.skip_run(task, device),
-            Command::ReapRuns(runs) => self.reap_runs(&runs),
+            Command::ReapRuns(runs, served_since) => self.reap_runs(&runs, served_since),
             Command::Conduct { task, revision, decision } => self.make_move(task, revision, decision),
             Command::Prune(prune) => self.prune(prune),
             Command::Restored { former_cluster } => {
@@ -106,13 +132,13 @@ impl Apply<'_> {
     }
 
     fn change_once(&mut self, request_id: &str, change: Change) -> Applied {
-        let (key, hash) = (Table::Requests.key(request_id), fingerprint(change.clone()));
-        if let Some((_, first_hash, outcome)) = records::get::<(Time, u32, Outcome)>(self.records, &key)? {
-            require(hash == first_hash, Refusal::RequestIdReused)?;
+        let (key, request) = (Table::Requests.key(request_id), Fingerprint::new(change.clone(), self.now));
+        if let Some((first, outcome)) = records::get::<(Fingerprint, Outcome)>(self.records, &key)? {
+            require(request.repeats(&first), Refusal::RequestIdReused)?;
             return Ok(outcome);
         }
         let outcome = self.change(change)?;
-        records::put(self.records, key, &(self.now, hash, &outcome));
+        records::put(self.records, key, &(request, &outcome));
         Ok(outcome)
     }
 

@@ -27,6 +27,7 @@ impl Apply<'_> {
             Move::Offer { count, rewinds, rate_clock } => self.offer(id, count, rewinds, rate_clock)?,
             Move::Expire => self.end_task(id, RunState::Expired, "expired")?,
             Move::Close => self.close(id)?,
+            Move::Attend => _ = self.state.queue.edit(id, |task| task.course.attended_at = now),
         }
         Ok(Outcome::Done)
     }
@@ -38,7 +39,9 @@ impl Apply<'_> {
         filter: Option<String>,
         window: Option<Range<Time>>,
     ) -> Applied<()> {
-        let now = self.now;
+        let (now, chooses) = (self.now, members.is_some());
+        let before = self.state.queue.task(id).and_then(|task| task.course.last_occurrence);
+        let turn = before.map_or(Ok(None), |before| self.view().task(before))?.and_then(|before| before.turn());
         members.iter().for_each(|members| records::put(self.records, Table::Members.of_task(id), members));
         self.steer(id, |task| {
             let opens = window.as_ref().map_or(now, |window| window.start.max(now));
@@ -48,6 +51,9 @@ impl Apply<'_> {
                 task.course.campaign = Some(Box::new(Campaign::new(members, filter, now)));
             }
         })?;
+        if let Some(turn) = turn.filter(|_| chooses) {
+            self.state.queue.edit(id, |task| task.course.campaign.iter_mut().for_each(|one| one.offers.cursor = turn));
+        }
         self.file_if_done(id);
         Ok(())
     }
@@ -61,7 +67,9 @@ impl Apply<'_> {
             // Otherwise they would pile up on a device that is away, and all run when it is back.
             order.lifetime = next.map_or(order.lifetime, |next| order.lifetime.min(next.since(self.now)));
             match self.create_task(order) {
-                Ok(occurrence) => made = Some(occurrence),
+                Ok(occurrence) => {
+                    self.state.queue.edit(occurrence, |task| task.course.last_occurrence = made.replace(occurrence));
+                }
                 Err(Stop::Refused(Refusal::NoDevice)) => return self.end_task(id, RunState::Cancelled, ""),
                 Err(Stop::Refused(_)) => {}
                 Err(failed) => return Err(failed),

@@ -18,13 +18,18 @@ impl Apply<'_> {
         Ok(Outcome::Done)
     }
 
-    pub(super) fn reap_runs(&mut self, runs: &[(TaskId, DeviceNumber)]) -> Applied {
+    pub(super) fn reap_runs(&mut self, runs: &[(TaskId, DeviceNumber)], served_since: Time) -> Applied {
         for (id, device) in runs {
             let Some(task) = self.state.queue.task(*id) else { continue };
-            let Some(job) = self.view().job_of(task, *device)?.filter(|job| !job.run.state.is_finished()) else {
+            let Some(mut job) = self.view().job_of(task, *device)?.filter(|job| !job.run.state.is_finished()) else {
                 continue;
             };
             let has_passed = |at: Option<Time>| at.is_some_and(|at| at <= self.now);
+            if !has_passed(expiry(task, &job)) && !has_passed(job.stuck_at()) {
+                continue;
+            }
+            // While the cluster was down, the silence was ours.
+            job.run.moved_at = job.run.moved_at.max(served_since);
             if has_passed(expiry(task, &job)) {
                 let reason = match &job.run.wake {
                     _ if job.awaits_restart() => self.why_not_restarted(&job).into(),
@@ -32,8 +37,14 @@ impl Apply<'_> {
                     _ => "expired before the device had done it".into(),
                 };
                 self.abandon(job, RunState::Expired, &reason)?;
+            } else if would_disrupt_outside_window(task, &job, self.now) {
+                let step = job.order.describe_step(job.run.results.len());
+                let reason = format!("set aside, as it broke off during {step} and its window has closed by its retry");
+                self.abandon(job, RunState::Failed, &reason)?;
             } else if has_passed(job.stuck_at()) {
                 self.reap_stuck(job)?;
+            } else {
+                self.save(&job)?;
             }
         }
         Ok(Outcome::Done)
@@ -52,11 +63,6 @@ impl Apply<'_> {
             return self.save(&job);
         }
         let (step, allowed) = (job.order.describe_step(job.run.results.len()), job.order.retry.attempts);
-        // Left open, it would take the subscriber offline whenever the device next called.
-        if job.has_disruption_ahead() && course.window.as_ref().is_some_and(|window| !window.contains(&self.now)) {
-            let reason = format!("set aside, as the device fell silent during {step} and its window has closed");
-            return self.abandon(job, RunState::Failed, &reason);
-        }
         job.run.stalls = job.run.stalls.saturating_add(1);
         let used = job.run.claim.as_ref().map_or(0, |claim| claim.attempts).max(job.run.stalls);
         if used >= allowed {
@@ -70,7 +76,8 @@ impl Apply<'_> {
     }
 
     fn why_not_restarted(&self, job: &Job) -> &'static str {
-        match self.view().row(job.device).is_some_and(|row| row.activity.last_contact > job.run.moved_at) {
+        let asked_at = job.run.claim.as_ref().map(|claim| claim.at);
+        match self.view().row(job.device).map(|row| row.activity.last_contact) > asked_at {
             true => "the device has called since, but has not restarted",
             false => "the device has not come back",
         }
@@ -82,6 +89,9 @@ impl Apply<'_> {
         let (state, reason) = match &job.run.claim {
             Some(claim) if claim.accepted => (RunState::Unknown, format!("{reason}; {step} was accepted")),
             _ if job.awaits_outcome() => (RunState::Unknown, format!("{reason}; {step} was sent, and may have run")),
+            _ if job.awaits_check() => {
+                (RunState::Unknown, format!("{reason}; the write was accepted, but not read back"))
+            }
             _ => (state, reason.to_owned()),
         };
         job.run.reason = Some(reason);
@@ -90,8 +100,9 @@ impl Apply<'_> {
 
     pub(super) fn note_wake(&mut self, device: DeviceNumber, wake: &Wake) -> Applied<()> {
         let queue = &self.state.queue;
-        let stored =
-            queue.runs_on(device).filter(|(_, run)| matches!(run.need, Need::Session(_) | Need::Diagnostic(_)));
+        let stored = queue
+            .runs_on(device)
+            .filter(|(_, run)| matches!(run.need, Need::Session(_) | Need::Check(_) | Need::Diagnostic(_)));
         let stored: Vec<_> = stored.map(|(task, _)| task.id).collect();
         let pending: Vec<_> = queue.recruiting().filter(|task| task.awaits(device)).map(|task| task.id).collect();
         for id in stored {
@@ -120,12 +131,12 @@ impl Apply<'_> {
 
     /// Stores a run, and keeps its task's counts true.
     pub(super) fn save(&mut self, job: &Job) -> Applied<()> {
-        let (former, former_cause) = match self.state.queue.run(job.task, job.device) {
+        let (former, failure) = match self.state.queue.run(job.task, job.device) {
             Some(open) => (open.state, None),
-            None => self.job(job.task, job.device).map(|former| (former.run.state, former.cause()))?,
+            None => self.job(job.task, job.device).map(|was| (was.run.state, was.cause().zip(was.run.finished_at)))?,
         };
         let now = self.now;
-        let count = |task: &mut Task| count(task, job, (former, former_cause.as_deref()), now);
+        let count = |task: &mut Task| count(task, job, former, failure.as_ref(), now);
         if self.state.queue.edit(job.task, count).is_none() {
             // An answer has come after the task was given up.
             let mut task = self.view().task(job.task)?.ok_or(Refusal::NoTask)?.into_owned();
@@ -152,7 +163,14 @@ impl Apply<'_> {
     }
 }
 
-fn count(task: &mut Task, job: &Job, (former, former_cause): (RunState, Option<&str>), now: Time) {
+/// Whether a run that has broken off would, if it were left open, take its subscriber offline at a forbidden time.
+fn would_disrupt_outside_window(task: &Task, job: &Job, now: Time) -> bool {
+    let is_outside = task.course.window.as_ref().is_some_and(|window| !window.contains(&now.max(job.rested_at())));
+    is_outside && job.has_disruption_ahead() && !job.awaits_restart() && !task.course.is_restored
+}
+
+/// `former_failure` is the cause and the time of the outcome that a late answer replaces.
+fn count(task: &mut Task, job: &Job, former: RunState, former_failure: Option<&(String, Time)>, now: Time) {
     let has_begun = former == RunState::Queued && job.run.started_at.is_some();
     let rate_clock = task.rate_clock_after_one(now).filter(|_| has_begun);
     let course = &mut task.course;
@@ -163,7 +181,13 @@ fn count(task: &mut Task, job: &Job, (former, former_cause): (RunState, Option<&
     }
     campaign.rate_clock = rate_clock.unwrap_or(campaign.rate_clock);
     campaign.sample(now, course.counts.ended());
-    former_cause.inspect(|cause| campaign.count_cause(cause, -1));
+    if let Some((cause, failed_at)) = former_failure {
+        campaign.count_cause(cause, -1);
+        // A failure that a resume forgave must not, by going away, cancel out a new one.
+        if *failed_at <= campaign.resumed_at {
+            campaign.baseline.shift(former, job.run.state, 1);
+        }
+    }
     let Some(cause) = job.cause() else { return };
     campaign.count_cause(&cause, 1);
     // In the entry of the failure that tips it, so that not one more run begins. A pause must not hide it.

@@ -3,9 +3,11 @@
 use super::{Applied, Apply, require};
 use crate::line::may_proceed;
 use crate::queue::Need;
+use crate::records::{self, Table};
 use crate::{ClaimStep, Outcome, Progress, Refusal, ReportStep, Start};
 use acsd_model::{
-    Claim, DeviceNumber, Failure, InformCode, Job, Order, Origin, RunState, Step, StepOutput, StepResult, Target,
+    Claim, DeviceNumber, Failure, InformCode, Job, Order, Origin, Run, RunState, Step, StepOutput, StepResult, Target,
+    TaskId, Time,
 };
 
 impl Apply<'_> {
@@ -90,13 +92,13 @@ impl Apply<'_> {
         Ok(settled)
     }
 
-    /// A run that was given up during its last step, a reboot, whose key this Inform names after all.
+    /// A run that was given up during a reboot, whose key this Inform names after all.
     fn reboot_shown_late(&self, device: DeviceNumber, codes: &[InformCode]) -> Applied<Option<Job>> {
         for key in codes.iter().map(|code| &code.command_key) {
             if let Some(task) = Job::task_of_key(key).filter(|task| self.state.queue.run(*task, device).is_none())
                 && let Some(job) = self.view().job(task, device)?
                 && job.run.claim.as_ref().is_some_and(|claim| claim.key.as_ref() == Some(key))
-                && job.order.steps.get(job.run.results.len()..) == Some(&[Step::Reboot])
+                && job.current_step() == Some(&Step::Reboot)
             {
                 return Ok(Some(job));
             }
@@ -104,8 +106,28 @@ impl Apply<'_> {
         Ok(None)
     }
 
+    /// A run that was given up during a factory reset after the device last called. A reset leaves no key, so only the
+    /// device's first call since then can show it.
+    pub(super) fn reset_shown_late(&self, device: DeviceNumber, called_at: Time) -> Applied<Option<Job>> {
+        let mut given_up = Vec::new();
+        records::for_each(self.records, &Table::FinishedRuns.of_device(device), |task, run: Run| {
+            if run.state == RunState::Unknown && run.finished_at > Some(called_at) {
+                given_up.push(TaskId(records::number(task)));
+            }
+        })?;
+        for task in given_up {
+            let job = self.job(task, device)?;
+            if job.awaits_outcome() && job.current_step() == Some(&Step::FactoryReset) {
+                return Ok(Some(job));
+            }
+        }
+        Ok(None)
+    }
+
     pub(super) fn end_step(&mut self, mut job: Job, output: StepOutput, failure: Option<Failure>) -> Applied<()> {
-        if let Some(verify) = Step::verifying(&output) {
+        // A campaign's run checks its own writes, so that its counts and its stop rule are true.
+        let checks_itself = !job.order.is_for_one() && !job.run.state.is_finished();
+        if !checks_itself && let Some(verify) = Step::verifying(&output) {
             self.verify_later(&job, verify)?;
         }
         let ending = match &failure {
@@ -119,6 +141,10 @@ impl Apply<'_> {
         run.started_at.get_or_insert(started_at);
         run.revision += 1;
         (run.wake, run.reason, run.moved_at, run.stalls) = (None, None, self.now, 0);
+        if checks_itself && ending == Some(RunState::Succeeded) && run.check.is_none() && job.has_deferred() {
+            job.run.check = job.check_of_deferred().map(Box::new);
+        }
+        let (ending, run) = (ending.filter(|_| !job.awaits_check()), &mut job.run);
         match ending {
             Some(state) => self.finish(job, state),
             // The task was given up while this step's answer was on its way.
@@ -126,7 +152,7 @@ impl Apply<'_> {
                 run.reason = Some("ended before its last step; the steps that have a result were done".into());
                 let task = self.view().task(job.task)?.ok_or(Refusal::NoTask)?;
                 let has_expired = task.course.expires_at.is_some_and(|at| at <= self.now);
-                let otherwise = if has_expired { RunState::Expired } else { RunState::Cancelled };
+                let otherwise = if has_expired { RunState::Expired } else { RunState::Failed };
                 let state = task.course.ending.map_or(otherwise, |(state, _)| state);
                 self.finish(job, state)
             }

@@ -23,6 +23,7 @@ pub fn draft(id: TaskId, order: Arc<Order>, now: Time) -> Task {
     let course = Course {
         created_at: now,
         due,
+        recurs_from: order.at.filter(|_| due.is_none()),
         expires_at: starts.then(|| now + order.lifetime),
         hold: is_past_dated.then_some((Hold::PastDated, now)),
         ..Course::default()
@@ -59,7 +60,7 @@ impl Control {
 impl Apply<'_> {
     pub(super) fn create_task(&mut self, order: Order) -> Applied<TaskId> {
         let device = match &order.target {
-            Target::Device(id) => Some(self.number_of(id.as_str())?).filter(|_| order.cron().is_none()),
+            Target::Device(id) => order.cron().is_none().then_some(self.number_of(id.as_str())?),
             Target::Group(name) => self.view().group(name)?.map(|_| None).ok_or(Refusal::NoGroup)?,
             Target::Filter(_) => None,
         };
@@ -87,10 +88,10 @@ impl Apply<'_> {
         let now = self.now;
         control.check(&*self.view().task(id)?.ok_or(Refusal::NoTask)?, now)?;
         match control {
-            Control::Cancel => self.end_task(id, RunState::Cancelled, "cancelled by an operator")?,
+            Control::Cancel => self.cancel(id)?,
             Control::Pause => self.steer(id, |task| task.course.hold = Some((Hold::Paused, now)))?,
             Control::Resume => self.steer(id, |task| resume(task, now))?,
-            Control::Release => self.steer(id, |task| task.course.is_restored = false)?,
+            Control::Release => self.steer(id, |task| release(task, now))?,
             Control::Reschedule(at) => self.steer(id, |task| reschedule(task, at.unwrap_or(now), now))?,
         }
         // The runs that had begun were held too.
@@ -98,6 +99,16 @@ impl Apply<'_> {
             self.notices.push(Notice::Sweep);
         }
         Ok(Outcome::Task(id))
+    }
+
+    /// Cancels a task and, if it recurs, the unfinished tasks that it has made.
+    fn cancel(&mut self, id: TaskId) -> Applied<()> {
+        let mut ids = vec![id];
+        if self.state.queue.task(id).is_some_and(|task| task.order.cron().is_some()) {
+            let made = self.view().open_tasks().filter(|task| task.order.origin == Origin::Occurrence(id));
+            ids.extend(made.filter(|task| task.course.ending.is_none()).map(|task| task.id));
+        }
+        ids.into_iter().try_for_each(|id| self.end_task(id, RunState::Cancelled, "cancelled by an operator"))
     }
 
     pub(super) fn hold_tasks(&mut self) -> Applied {
@@ -112,11 +123,13 @@ impl Apply<'_> {
     pub(super) fn steer(&mut self, id: TaskId, change: impl FnOnce(&mut Task)) -> Applied<()> {
         let now = self.now;
         let steered = self.state.queue.edit(id, |task| {
+            let turn = task.turn();
             change(task);
             let course = &mut task.course;
-            course.revision += 1;
+            (course.revision, course.attended_at) = (course.revision + 1, now);
             if let Some(campaign) = &mut course.campaign {
                 campaign.restart(now, course.counts.ended());
+                campaign.offers.cursor = turn.unwrap_or(0);
             }
         });
         steered.ok_or(Refusal::NoTask)?;
@@ -171,14 +184,24 @@ fn resume(task: &mut Task, now: Time) {
     // It is wanted now, so it is not late; and a recurring task does not make up for the times that it was paused.
     course.due = course.due.filter(|due| !recurs || *due > now).map(|due| due.max(now));
     if let Some(campaign) = course.campaign.as_mut().filter(|_| hold == Hold::Stopped) {
-        campaign.baseline = course.counts;
+        (campaign.baseline, campaign.resumed_at) = (course.counts, now);
     }
 }
 
-/// The leader starts it anew at that time, with the devices that it has. A pause or a stop stands.
+/// Its lifetime may have passed on the backup's shelf, so it gets a new one.
+fn release(task: &mut Task, now: Time) {
+    let afresh = task.opens_at().max(now) + task.order.lifetime;
+    let course = &mut task.course;
+    (course.is_restored, course.expires_at) = (false, course.expires_at.map(|_| afresh));
+    course.hold = course.hold.map(|(hold, _)| (hold, now));
+}
+
+/// The leader starts it anew at that time, with the devices that it has; one that recurs goes on with its first time
+/// from then. A pause or a stop stands.
 fn reschedule(task: &mut Task, at: Time, now: Time) {
     let course = &mut task.course;
-    (course.due, course.expires_at, course.window) = (Some(at), None, None);
+    (course.due, course.recurs_from) = if task.order.cron().is_some() { (None, Some(at)) } else { (Some(at), None) };
+    (course.expires_at, course.window) = (None, None);
     let pause = course.hold.filter(|(hold, _)| matches!(hold, Hold::Paused | Hold::Stopped));
     course.hold = pause.or(is_past(at, now).then_some((Hold::PastDated, now)));
 }

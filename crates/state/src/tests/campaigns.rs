@@ -1,6 +1,6 @@
 use super::*;
-use crate::{Control, records};
-use acsd_model::{Counts, Limits, Rate, Size};
+use crate::{Control, Progress, Start, records};
+use acsd_model::{Counts, Limits, Rate, Retry, Size, StepOutput, Value, tree::Node, tree::Tree};
 
 fn limited(limits: Limits) -> Order {
     Order { limits, ..Stage::order_for_all(&[add()]) }
@@ -117,4 +117,76 @@ fn a_large_task_is_kept_for_its_time_and_then_dropped_whole() {
         stage.prune();
         assert_eq!(stage.task_records(), records);
     }
+}
+
+#[test]
+fn late_proofs_of_forgiven_failures_do_not_hide_new_ones() {
+    let mut stage = Stage::new(50);
+    let limits = Limits { max_failure_percent: Some(10), ..Limits::default() };
+    let task = stage.launch(Order { limits, ..Stage::order_for_all(&[Step::Reboot]) }, 0..50);
+    let key = stage.job(task, 0).step_key(0);
+    let lose = |stage: &mut Stage, devices| {
+        assert_eq!(admitted(stage, task, devices), 5);
+        stage.pass(Retry::default().patience);
+        stage.reap();
+        assert!(stage.task(task).status(stage.now).contains("(5 of 5)"));
+    };
+    lose(&mut stage, 0..5);
+    stage.control(task, Control::Resume);
+    (0..5).for_each(|device| _ = stage.inform(device, Some(Start::Boot), &key));
+    lose(&mut stage, 5..10);
+
+    // Only an operator lets it go on, as the devices may have come back with a technician's help.
+    (5..10).for_each(|device| _ = stage.inform(device, Some(Start::Boot), &key));
+    assert_eq!((stage.state(task), stage.task(task).course.counts.succeeded), (RunState::Paused, 10));
+    assert!(stage.task(task).status(stage.now).contains("(later outcomes have made that 0 of 5)"));
+}
+
+/// Does the current step, as a write of `values` that the device may put off.
+fn write(stage: &mut Stage, task: TaskId, device: u32, values: &[(&str, &str)], deferred: bool) {
+    let mut tree = Tree::default();
+    values
+        .iter()
+        .for_each(|(path, text)| tree.update((*path).into(), Node::read(None, Value::Text((*text).into()), stage.now)));
+    let output = StepOutput { values: tree.to_bytes().into(), deferred, ..StepOutput::default() };
+    assert_eq!(stage.claim(task, device), Outcome::Done);
+    stage.report(task, device, Progress::Ended { output, failure: None });
+}
+
+#[test]
+fn a_deferred_write_counts_only_once_it_has_been_read_back() {
+    let mut stage = Stage::new(10);
+    let limits = Limits { waves: vec![Size { devices: 3, percent: 0 }], ..Limits::cautious() };
+    let task = stage.launch(Order { limits, ..Stage::order_for_all(&[Step::Set(Vec::new())]) }, 0..10);
+    (0..3).for_each(|device| write(&mut stage, task, device, &[("Device.A", "1")], true));
+    assert_eq!((stage.view().last_task(), stage.task(task).has_passed_wave()), (task, false));
+    assert_eq!(stage.view().wake_need(DeviceNumber(0)).unwrap().from, stage.now + 15 * SECOND);
+
+    stage.perform(task, 0, None);
+    stage.perform(task, 1, Some("it has 2"));
+    assert_eq!(stage.job(task, 1).status(), "the check of its deferred write: it has 2");
+    for _ in 0..Retry::default().attempts {
+        stage.pass(Retry::default().patience);
+        stage.reap();
+    }
+    let counts = Counts { queued: 7, succeeded: 1, failed: 1, unknown: 1, ..Counts::default() };
+    assert_eq!((stage.state(task), stage.task(task).course.counts), (RunState::Paused, counts));
+}
+
+#[test]
+fn a_check_leaves_out_what_later_steps_replaced_and_waits_long_if_no_limit_needs_it() {
+    let mut stage = Stage::new(1);
+    let task = stage.launch(Stage::order_for_all(&[Step::Set(Vec::new()), Step::Set(Vec::new())]), [0]);
+    write(&mut stage, task, 0, &[("Device.A", "1"), ("Device.B", "1")], true);
+    write(&mut stage, task, 0, &[("Device.A", "2")], false);
+    for _ in 0..24 {
+        stage.pass(HOUR);
+        stage.reap();
+    }
+    let job = stage.job(task, 0);
+    assert!(
+        matches!(job.current_step(), Some(Step::Verify(values)) if values.len() == 1 && values[0].path == "Device.B")
+    );
+    stage.perform(task, 0, None);
+    assert_eq!(stage.state(task), RunState::Succeeded);
 }

@@ -48,6 +48,30 @@ fn a_request_id_makes_one_change() {
 }
 
 #[test]
+fn a_repeated_request_has_the_same_time_or_one_as_far_ahead() {
+    let mut stage = Stage::new(1);
+    let request =
+        |at| Command::Request { id: Some("once".into()), change: Order { at, ..Stage::order_for(0, &[get()]) }.into() };
+    let at = stage.now + DAY;
+    let first = stage.apply(request(Some(at)));
+    stage.pass(HOUR);
+    for same in [at, at + HOUR + SECOND] {
+        assert_eq!(stage.apply(request(Some(same))), first);
+    }
+    for other in [None, Some(at - HOUR), Some(at + MINUTE), Some(at + DAY)] {
+        assert_eq!(stage.apply(request(other)), refused(Refusal::RequestIdReused));
+    }
+}
+
+#[test]
+fn a_task_that_never_began_says_plainly_that_it_is_expiring() {
+    let mut stage = Stage::new(1);
+    let task = stage.submit(Stage::order_for(0, &[get()]));
+    let (_, status) = stage.task(task).standing_of(&stage.job(task, 0), stage.now + 8 * DAY);
+    assert_eq!(status, "its time is up, and it is about to expire");
+}
+
+#[test]
 fn tags_are_bounded() {
     let mut stage = Stage::new(1);
     (0..MAX_TAGS).for_each(|tag| assert_eq!(stage.tag(0, &tag.to_string(), true), Outcome::Done));

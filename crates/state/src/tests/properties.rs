@@ -75,7 +75,7 @@ fn command(stage: &mut Stage, log: &[Command], action: Action, older: bool, devi
         Action::Restore => Command::Restored { former_cluster: 7 },
         Action::PassAndReap(time) => {
             stage.pass(time);
-            Command::ReapRuns(stage.view().overdue_runs(stage.now).collect())
+            Command::ReapRuns(stage.view().overdue_runs(stage.now).collect(), stage.served_since)
         }
         Action::Repeat(index) => Some(log).filter(|log| !log.is_empty()).map(|log| index.get(log).clone())?,
         Action::Control(control) => request(Change::ControlTask(task, control)),

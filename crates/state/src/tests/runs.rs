@@ -100,13 +100,84 @@ fn a_stuck_run_is_marked_and_retried_and_at_last_set_aside() {
 }
 
 #[test]
-fn a_run_that_broke_off_does_not_reboot_its_device_long_after_the_window() {
+fn no_attempt_is_used_up_during_the_backoff() {
+    let mut stage = Stage::new(1);
+    let retry = Retry { attempts: 2, backoff: HOUR, patience: MINUTE };
+    let task = stage.launch(Order { retry, ..Stage::order_for_all(&[get()]) }, [0]);
+    stage.claim(task, 0);
+    for minute in 1..=61 {
+        stage.pass(MINUTE);
+        stage.reap();
+        assert_eq!(stage.state(task), if minute < 61 { RunState::Running } else { RunState::Failed });
+    }
+}
+
+#[test]
+fn patience_counts_only_from_the_end_of_an_outage() {
+    let mut stage = Stage::new(4);
+    let own = stage.submit(Stage::order_for(0, &[Step::FactoryReset]));
+    let shared = stage.launch(Stage::order_for_all(&[Step::Reboot, get()]), 1..3);
+    let retry = Retry { attempts: 1, ..Retry::default() };
+    let read = stage.launch(Order { retry, ..Stage::order_for_all(&[get()]) }, [3]);
+    let runs = [(own, 0), (shared, 1), (shared, 2), (read, 3)];
+    assert!(runs.iter().all(|(task, device)| stage.claim(*task, *device) == Outcome::Done));
+    stage.outage(3 * HOUR);
+    stage.reap();
+    stage.pass(retry.patience - SECOND);
+    stage.reap();
+    assert_eq!(runs.map(|(task, device)| stage.job(task, device).run.state), [RunState::Running; 4]);
+
+    stage.inform(0, Some(Start::Bootstrap), "");
+    stage.inform(1, Some(Start::Boot), &stage.job(shared, 1).step_key(0));
+    stage.pass(SECOND);
+    stage.reap();
+    assert_eq!((stage.state(own), stage.work(1)), (RunState::Succeeded, vec![shared]));
+    assert!(stage.job(shared, 2).cause().unwrap().starts_with("the device has not come back"));
+}
+
+#[test]
+fn a_restart_that_shows_late_is_recorded_unless_it_may_have_had_another_cause() {
+    let mut stage = Stage::new(3);
+    let steps = [vec![Step::FactoryReset], vec![Step::FactoryReset], vec![Step::Reboot, get()]];
+    let tasks = [0, 1, 2].map(|device| stage.submit(Stage::order_for(device, &steps[device as usize])));
+    assert!((0..).zip(tasks).all(|(device, task)| stage.claim(task, device) == Outcome::Done));
+    stage.pass(Retry::default().patience);
+    stage.reap();
+    stage.inform(1, None, "");
+    (0..2).for_each(|device| _ = stage.inform(device, Some(Start::Bootstrap), ""));
+    stage.inform(2, Some(Start::Boot), &stage.job(tasks[2], 2).step_key(0));
+    assert_eq!(tasks.map(|task| stage.state(task)), [RunState::Succeeded, RunState::Unknown, RunState::Failed]);
+    assert!(stage.job(tasks[2], 2).status().starts_with("ended before its last step"));
+}
+
+/// A task whose window closes in twenty minutes, and whose run has its reboot ahead.
+fn half_done(retry: Retry) -> (Stage, TaskId) {
     let mut stage = Stage::new(1);
     let calendar = Calendar { zone: "UTC".into(), cron: None, windows: vec!["00:00-00:20".into()] };
     let order = Stage::order_for(0, &[get(), Step::Reboot]);
-    let task = stage.submit(Order { calendar: Some(calendar.into()), lifetime: DAY, ..order });
+    let task = stage.submit(Order { calendar: Some(calendar.into()), lifetime: DAY, retry, ..order });
     stage.decide(task, Move::Start { members: None, filter: None, window: Some(stage.now..stage.now + 20 * MINUTE) });
-    stage.perform(task, 0, None);
+    stage.claim(task, 0);
+    (stage, task)
+}
+
+#[test]
+fn neither_an_outage_nor_a_backoff_carries_a_reboot_past_its_window() {
+    let (mut stage, task) = half_done(Retry::default());
+    stage.outage(HOUR);
+    stage.reap();
+    assert_eq!(stage.state(task), RunState::Failed);
+
+    let (mut stage, task) = half_done(Retry { backoff: HOUR, ..Retry::default() });
+    stage.pass(Retry::default().patience);
+    stage.reap();
+    assert_eq!(stage.state(task), RunState::Failed);
+}
+
+#[test]
+fn a_run_that_broke_off_does_not_reboot_its_device_long_after_the_window() {
+    let (mut stage, task) = half_done(Retry::default());
+    stage.report(task, 0, Stage::ended(None));
     for work in [vec![task], vec![]] {
         stage.pass(Retry::default().patience);
         stage.reap();
@@ -194,4 +265,26 @@ fn a_task_that_finished_late_does_not_keep_later_ones_from_being_dropped() {
     stage.perform(slow, 0, None);
     stage.prune();
     assert_eq!(stage.view().tasks_of(DeviceNumber(0)), Ok(vec![slow]));
+}
+
+#[test]
+fn restored_work_does_not_expire_and_is_released_with_a_new_lifetime() {
+    let mut stage = Stage::new(1);
+    let order = Stage::order_for(0, &[Step::Reboot]);
+    let [own, paused] = [(); 2].map(|()| stage.submit(order.clone()));
+    let shared = stage.launch(Stage::order_for_all(&[Step::Reboot]), [0]);
+    stage.control(paused, Control::Pause);
+    stage.outage(DAY);
+    stage.apply(Command::Restored { former_cluster: 7 });
+    stage.pass(DAY);
+    stage.reap();
+    for task in [own, paused, shared] {
+        assert_eq!((stage.state(task), stage.control(task, Control::Release)), (RunState::Held, Outcome::Task(task)));
+    }
+    stage.control(paused, Control::Resume);
+    stage.pass(HOUR - SECOND);
+    stage.reap();
+    assert_eq!(stage.work(0), [own, paused, shared]);
+    stage.pass(SECOND);
+    assert_eq!(stage.work(0), [shared]);
 }

@@ -38,7 +38,7 @@ pub(super) struct Stored<T>(pub(super) T);
 
 impl<T: Serialize> Encode for Stored<T> {
     fn encode<W: Write>(&self, mut to: W) -> io::Result<usize> {
-        let body = postcard::to_stdvec(&self.0).map_err(io::Error::other)?;
+        let body = postcard::to_vec(&self.0).map_err(io::Error::other)?;
         let length = frame::length(&body)?;
         to.write_all([length, length.map(|byte| !byte)].as_flattened())?;
         to.write_all(&body)?;

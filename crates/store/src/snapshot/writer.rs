@@ -40,7 +40,7 @@ impl<'a> Writer<'a> {
         let mut out = BufWriter::with_capacity(256 << 10, file);
         out.write_all(MAGIC)?;
         out.write_all(&VERSION.to_le_bytes())?;
-        let header = postcard::to_stdvec(applied).map_err(io::Error::other)?;
+        let header = postcard::to_vec(applied).map_err(io::Error::other)?;
         let salt = xxh3_64(&header);
         let mut writer = Self { out, block: header, offset: HEADER_OFFSET, synced: 0, salt: 0 };
         writer.end_frame()?;

@@ -51,7 +51,7 @@ impl Machine for Map {
     }
 
     fn settle(&mut self, records: &mut dyn RecordsMut) {
-        records.put(COUNT_KEY.to_vec(), postcard::to_stdvec(&self.count).unwrap());
+        records.put(COUNT_KEY.to_vec(), postcard::to_vec(&self.count).unwrap());
     }
 }
 
@@ -96,7 +96,7 @@ impl Node {
             proposer: self.store.node_id(),
             incarnation: self.store.incarnation(),
             sequence: self.sequence,
-            commands: commands.iter().map(|command| postcard::to_stdvec(command).unwrap().into()).collect(),
+            commands: commands.iter().map(|command| postcard::to_vec(command).unwrap().into()).collect(),
             ..Batch::default()
         }
     }

@@ -1,8 +1,7 @@
 //! What a node finds after a stop, a kill or a power cut.
 
 use crate::harness::{Node, after_reboot, copy_of, damage, edit, eventually, files, open, options, put, refusal};
-use acsd_store::{Options, SnapshotFile, StoreError};
-use openraft::RaftLogReader;
+use acsd_store::{Options, StoreError};
 use openraft::storage::RaftLogStorage;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -139,15 +138,29 @@ async fn damaged_or_missing_snapshot_is_refused() {
 }
 
 #[tokio::test]
-async fn wiped_log_makes_a_new_empty_node_and_keeps_the_snapshot_as_a_backup() {
-    let node = layered().await;
-    let id = node.store.node_id();
-    let dir = node.stop().await;
-    fs::remove_dir_all(dir.path().join("log")).unwrap();
+async fn log_that_ends_before_the_checkpoint_is_refused_and_the_cache_is_kept() {
+    for dir in [layered().await.stop().await, layered().await.kill()] {
+        edit(&last_chunk(dir.path()), |bytes| {
+            bytes.truncate(bytes.windows(8).rposition(|window| window == b"in-cache").unwrap());
+        });
+        for options in [options(), after_reboot()] {
+            let message = open(dir.path(), options).map(drop).unwrap_err().to_string();
+            assert!(message.contains("is damaged: it ends at entry 1, but"), "{message}");
+        }
+        fs::rename(dir.path().join("cache"), dir.path().join("aside")).unwrap();
+        assert_eq!(Node::start(dir, options()).await.contents(), "a=in-snapshot");
+    }
+}
 
-    let store = open(dir.path(), options()).unwrap();
-    assert_ne!(store.node_id(), id);
-    assert_eq!((store.applied_index(), store.read(|map, _| map.count)), (0, 0));
-    assert!(store.latest_snapshot().unwrap().is_none() && store.log().read_vote().await.unwrap().is_none());
-    assert_eq!(SnapshotFile::open(dir.path().join("snapshots/orphaned")).unwrap().verify().unwrap(), 2);
+#[tokio::test]
+async fn missing_log_is_refused_until_it_is_put_back() {
+    let dir = layered().await.stop().await;
+    let (log, elsewhere) = (dir.path().join("log"), dir.path().join("elsewhere"));
+    fs::rename(&log, &elsewhere).unwrap();
+    for _ in 0..2 {
+        assert!(matches!(refusal(dir.path()), StoreError::MissingLog(_)));
+    }
+    fs::remove_dir_all(&log).unwrap();
+    fs::rename(&elsewhere, &log).unwrap();
+    assert_whole(&Node::start(dir, options()).await, 3);
 }

@@ -58,6 +58,15 @@ async fn restore_refuses_a_directory_that_holds_a_node() {
 }
 
 #[tokio::test]
+async fn restore_works_where_the_log_is_gone_and_keeps_the_snapshot_that_it_finds() {
+    let dir = survivor().await;
+    fs::remove_dir_all(dir.path().join("log")).unwrap();
+    restore_into(&dir, &SnapshotFile::open(dir.path().join("snapshots/current")).unwrap()).unwrap();
+    assert_eq!(SnapshotFile::open(dir.path().join("snapshots/orphaned")).unwrap().verify().unwrap(), 2);
+    assert_eq!(Node::start(dir, options()).await.contents(), "a=1 held=yes");
+}
+
+#[tokio::test]
 async fn export_includes_the_log_tail_and_leaves_the_node_as_it_was() {
     let (dir, backups, restored) = (survivor().await, TempDir::new().unwrap(), TempDir::new().unwrap());
     let path = backups.path().join("backup");

@@ -96,9 +96,22 @@ async fn a_wrong_setting_is_refused_by_name_before_anything_is_made() {
 
 #[tokio::test]
 async fn a_first_start_that_fails_leaves_the_directory_free_for_any_cluster() {
-    let mut node = Node::new("alone", "--cwmp-credentials-file missing");
-    let outcome = run(node.command()).await;
-    assert!(outcome.code == Some(1) && outcome.stderr.contains("missing"), "{outcome:?}");
+    let mut node = Node::new("alone", "");
+    node.write("any.key", [7; 32]);
+    for (setting, rest) in [
+        ("cwmp-credentials-file", ""),
+        ("connection-request-credentials-file", ""),
+        ("api-cert-file", "--api-key-file missing"),
+        ("cluster-key-file", ""),
+        ("accepted-cluster-key-file", "--cluster-key-file any.key"),
+    ] {
+        node.flags = format!("--{setting} missing {rest}");
+        let mut command = node.command();
+        command.env("ACSD_CONFIG", "");
+        let outcome = run(command).await;
+        let names_both = outcome.stderr.contains(&format!("use {setting}")) && outcome.stderr.contains("read missing");
+        assert!(outcome.code == Some(2) && names_both, "{outcome:?}");
+    }
     assert!(!node.data_dir().join("cluster.key").exists());
     node.write("other.key", [7; 32]);
     node.flags = "--cluster-key-file other.key".into();

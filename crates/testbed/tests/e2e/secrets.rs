@@ -82,3 +82,29 @@ async fn the_api_needs_its_token() {
     let outcome = node.acsctl().run("device list --token-file other.token").await;
     assert!(outcome.code == Some(1) && outcome.stdout.is_empty() && outcome.stderr.contains("token"), "{outcome:?}");
 }
+
+#[tokio::test]
+async fn a_secret_under_a_misspelt_or_unknown_name_is_not_in_clear_either() {
+    let mut node = Node::start("").await;
+    let (acsctl, mut device) = (node.acsctl(), node.raw_device("1"));
+    let id = device.id();
+    device.session(&["0 BOOTSTRAP"]).await;
+    node.write("code", format!("{MARK}-filed\n"));
+    let done = acsctl.queue(&id, "--set-file Device.X_AB_Code:string=code").await;
+    let refused = acsctl.queue(&id, &format!("--set Device.PPP.Interface.1.Pasword:string={MARK}-typed")).await;
+    acsctl.queue(&id, "--ensure-row Device.T.[K=1] --with-file Code=code --at +1h").await;
+    device.begin(&["2 PERIODIC"]).await;
+    let Some(AcsRequest::SetParameterValues { values, .. }) = device.exchange("").await else { panic!("no write") };
+    assert_eq!(values, [RawDevice::text("Device.X_AB_Code", &format!("{MARK}-filed"))]);
+    device.answer(CpeResponse::SetParameterValues(Status::Applied)).await.unwrap();
+    let fault = Fault { code: 9005, text: format!("cannot set {MARK}-typed"), parameters: Vec::new() };
+    assert_eq!(device.exchange(device.xml(CpeMessage::Fault(fault))).await, None);
+
+    for line in
+        ["task list".into(), format!("task get {done}"), format!("task get {refused}"), format!("device params {id}")]
+    {
+        assert_clean(&line, acsctl.json(&line).await.to_string().as_bytes());
+    }
+    node.kill().await;
+    assert_files_are_clean(&node.data_dir());
+}

@@ -1,7 +1,8 @@
 //! Every kind of step, on both data models, checked against the device's own account.
 
 use acs_sim::{DeviceHandle, FleetConfig, Model};
-use acsd_testbed::{Acsctl, Node, register, wait_until};
+use acsd_cwmp::CpeResponse;
+use acsd_testbed::{Acsctl, Node, RawDevice, register, wait_until};
 use serde_json::json;
 use std::collections::BTreeSet;
 
@@ -99,4 +100,21 @@ async fn a_task_that_has_expired_or_is_cancelled_is_never_sent() {
     assert_eq!(acsctl.json(&format!("task cancel {cancelled}")).await["state"], "CANCELLED");
     assert_eq!(acsctl.finished(&expiring).await["state"], "EXPIRED");
     device.session(&["2 PERIODIC"]).await;
+}
+
+#[tokio::test]
+async fn a_version_that_informs_leave_out_is_taken_from_a_read() {
+    let node = Node::start("").await;
+    let (acsctl, mut device) = (node.acsctl(), node.raw_device("1"));
+    let path = "Device.DeviceInfo.SoftwareVersion";
+    device.inform.parameters = vec![RawDevice::text("Device.ManagementServer.ParameterKey", "")];
+    device.session(&["0 BOOTSTRAP"]).await;
+    for version in ["7.1", "7.2"] {
+        acsctl.queue(&device.id(), &format!("--get {path}")).await;
+        device.begin(&["2 PERIODIC"]).await;
+        device.exchange("").await.unwrap();
+        assert_eq!(device.answer(CpeResponse::GetParameterValues(vec![RawDevice::text(path, version)])).await, None);
+        device.session(&["1 BOOT"]).await;
+        assert_eq!(acsctl.count(&format!("software_version = {version}")).await, 1);
+    }
 }

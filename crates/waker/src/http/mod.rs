@@ -159,7 +159,7 @@ impl Call<'_> {
         let challenges = refusal.challenges.iter().map(String::as_str);
         match challenges.fold(PasswordClient::builder(), |builder, challenge| builder.challenges(challenge)).build() {
             Ok(PasswordClient::Basic(_)) if !self.dialler.allow_basic => Err(self.refuse(
-                "asks for Basic authentication, which shows the password; set connection_request_basic to allow that",
+                "asks for Basic authentication, which shows the password; --connection-request-basic allows that",
             )),
             Ok(responder) => Ok(responder),
             Err(_) => Err(self.refuse("answered HTTP 401 without a valid Digest or Basic challenge")),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// A binding is known for at least this long, and at most twice. NATs forget sooner, so devices renew sooner.
-const GENERATION: Duration = Duration::from_secs(15 * 60);
+const GENERATION: Duration = Duration::from_mins(15);
 const MAX_IN_GENERATION: usize = 3_000_000;
 
 /// Carrier-grade NAT puts thousands of devices behind one address, each with a request every half minute or so.

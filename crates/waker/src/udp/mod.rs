@@ -61,7 +61,7 @@ impl Shared {
         }
         let why = match self.udp_address(target) {
             None => return failure,
-            Some(_) if !is_served => "it has a UDPConnectionRequestAddress, but no node has stun_listen set".into(),
+            Some(_) if !is_served => "it has a UDPConnectionRequestAddress, but no node has --stun-listen set".into(),
             Some(Err(why)) => why,
             Some(Ok(address)) => format!("no node has had a STUN request from {address} lately"),
         };

@@ -110,7 +110,7 @@ async fn a_password_is_shown_to_basic_only_by_opt_in() {
     let settings = with_logins(&[("wake", "sesame")]);
     let bench = Bench::new(settings.clone()).await;
     let url = format!("http://user:word@{}/", device.address);
-    bench.is_unreachable(&bench.add(&url).await.0, "connection_request_basic").await;
+    bench.is_unreachable(&bench.add(&url).await.0, "--connection-request-basic").await;
     assert!(!has_seen_a_login());
 
     let bench = Bench::new(Settings { allow_basic: true, ..settings }).await;

@@ -100,5 +100,5 @@ async fn the_operator_is_told_if_stun_is_off() {
     let (bench, device, id) =
         (Bench::new(Settings::default()).await, UdpSocket::bind((LOOPBACK, 0)).await.unwrap(), new_id());
     bench.inform(&id, LOOPBACK, &[("UDPConnectionRequestAddress", &device.local_addr().unwrap().to_string())]).await;
-    bench.is_unreachable(&id, "no node has stun_listen set").await;
+    bench.is_unreachable(&id, "no node has --stun-listen set").await;
 }

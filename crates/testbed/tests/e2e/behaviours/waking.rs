@@ -2,7 +2,7 @@
 
 use super::{SSID, assert_is_managed, attach, quirky};
 use acs_sim::{FleetConfig, Login};
-use acsd_testbed::{Node, wait_for};
+use acsd_testbed::{Node, RawDevice, wait_for};
 
 #[tokio::test]
 async fn devices_that_answer_oddly_are_woken() {
@@ -52,5 +52,21 @@ async fn a_login_that_the_server_has_set_is_the_one_that_it_wakes_with() {
     node.acsctl().task(&id, "--refresh ''").await;
     node.acsctl().task(&id, &format!("--set {SSID}=woken")).await;
     assert_eq!(device.value(SSID).as_deref(), Some("woken"));
+    assert_eq!(device.ledger().connection_requests_refused, 0);
+}
+
+#[tokio::test]
+async fn a_password_that_reads_back_as_a_hash_does_not_replace_the_written_one() {
+    let node = Node::start("").await;
+    let (_fleet, device, id) = attach(quirky(&node, 1, "")).await;
+    let login = "Device.ManagementServer.ConnectionRequest";
+    node.acsctl().task(&id, &format!("--set {login}Username=own --set {login}Password=own-password")).await;
+
+    let [oui, class, serial_number] = id.split('-').collect::<Vec<_>>()[..] else { panic!("{id}") };
+    let mut twin = node.raw_device(serial_number);
+    (twin.inform.device.oui, twin.inform.device.product_class) = (oui.into(), class.into());
+    twin.inform.parameters.push(RawDevice::text(&format!("{login}Password"), "$2a9f8e7d6c5b$"));
+    twin.session(&["4 VALUE CHANGE"]).await;
+    node.acsctl().task(&id, &format!("--set {SSID}=woken")).await;
     assert_eq!(device.ledger().connection_requests_refused, 0);
 }

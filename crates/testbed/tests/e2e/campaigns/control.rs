@@ -46,6 +46,9 @@ async fn a_slow_task_is_paused_and_resumed_and_tells_the_time_left() {
 
     let hopeless = format!("task create --filter '' --get {CODE} --rate 1/h --ttl 2h --at +1h");
     assert!(acsctl.run(&hopeless).await.stderr.contains("at this rate the task expires"));
+    let hourly =
+        format!("task create --filter '' --get {CODE} --rate 1/h --cron '0 * * * *' --time-zone UTC --dry-run");
+    assert!(acsctl.run(&hourly).await.stderr.contains("before its next time"));
 
     let paused = create(&acsctl, &format!("--filter '' --set {CODE}=x --at +1h")).await;
     acsctl.json(&format!("task pause {paused}")).await;
@@ -68,4 +71,24 @@ async fn all_held_tasks_are_cancelled_at_once_and_no_others() {
     assert_refused(&acsctl, "task cancel --all-held", 2, "cancel 2 held tasks").await;
     acsctl.json("task cancel --all-held --yes").await;
     assert_eq!(column(&acsctl.json("task list").await["tasks"], "/state"), ["CANCELLED", "SCHEDULED", "CANCELLED"]);
+}
+
+#[tokio::test]
+async fn a_deferred_write_is_read_back_in_a_later_session_and_counts_against_its_campaign() {
+    const SSID: &str = "InternetGatewayDevice.LANDevice.1.WLANConfiguration.1.SSID";
+    let (_node, acsctl, fleet) = start(1, |config| {
+        config.quirks = ["deferred-set", "alters-values"].map(|quirk| quirk.parse().unwrap()).into();
+    })
+    .await;
+    // The device turns what it is sent into lower case.
+    for (value, state) in [("kept", "SUCCEEDED"), ("Altered", "FAILED")] {
+        let task = create(&acsctl, &format!("--filter '' --set {SSID}={value}")).await;
+        acsd_testbed::wait_until("the write to be read back", async || {
+            fleet.device(0).inform(&["2 PERIODIC"]).await.unwrap();
+            acsctl.json(&format!("task get {task}")).await["state"] == state
+        })
+        .await;
+    }
+    assert!(text(&acsctl.json("task get 2").await["progress"]["causes"][0]["text"]).contains("but has \"altered\""));
+    assert_eq!(items(&acsctl.json("task list").await["tasks"]).len(), 2);
 }

@@ -51,9 +51,10 @@ async fn a_device_that_calls_outside_the_window_is_left_alone() {
         format!("--window {}:00-{}:00 --time-zone Asia/Tokyo", (hour + from) % 24, (hour + to) % 24)
     };
     let closed = create(&acsctl, &format!("--filter '' --reboot {}", window(2, 22))).await;
-    assert!(
-        text(&reaches(&acsctl, &closed, "/counts/total", 1).await["statusMessage"]).contains("waiting for its window")
-    );
+    wait_until("the task to wait for its window", async || {
+        text(&acsctl.json(&format!("task get {closed}")).await["statusMessage"]).contains("waiting for its window")
+    })
+    .await;
     acsctl.json(&format!("task create --filter '' --set {CODE}=open --wait {}", window(23, 2))).await;
     assert_eq!(fleet.device(0).ledger().received("Reboot"), 0);
 }
