@@ -38,6 +38,8 @@ const MISSPELLABLE: [&str; 10] = [
     "credential",
     "pincode",
 ];
+/// A word of this length is a slip away from the end of too many others, as `token` is from `Broken`.
+const SHORT_WORD: usize = 5;
 /// A word of this length is still recognised after two slips.
 const LONG_WORD: usize = 8;
 
@@ -63,7 +65,8 @@ pub fn is_misspelt_secret(path: &str) -> bool {
     let lower = name.to_ascii_lowercase();
     let is_near = |start: usize, word: &str| {
         let starts_word = start == 0 || name[start..].starts_with(char::is_uppercase) || name[..start].ends_with('_');
-        let slips = usize::from(starts_word) + usize::from(word.len() >= LONG_WORD);
+        let slips =
+            usize::from(starts_word || word.len() > SHORT_WORD) + usize::from(starts_word && word.len() >= LONG_WORD);
         (name.len() - start).abs_diff(word.len()) <= slips && strsim::osa_distance(&lower[start..], word) <= slips
     };
     !ABOUT_ENDINGS.iter().any(|ending| lower.ends_with(ending))

@@ -34,8 +34,11 @@ pub fn use_programs_in(directory: &Path) {
 
 fn find(program: &str) -> PathBuf {
     static CHECKED: Once = Once::new();
-    let test = std::env::current_exe().expect("the test knows its own path");
-    let programs = PROGRAMS.get_or_init(|| test.ancestors().nth(2).expect("it is in the target directory").into());
+    let programs = PROGRAMS.get_or_init(|| {
+        let test = std::env::current_exe().expect("the test knows its own path");
+        let built = test.ancestors().find(|directory| directory.join("acsd").is_file());
+        built.unwrap_or_else(|| panic!("there is no acsd above {}; {BUILD}", test.display())).into()
+    });
     CHECKED.call_once(|| ["acsd", "acsctl"].iter().for_each(|name| warn_if_stale(&programs.join(name))));
     let path = programs.join(program);
     assert!(path.exists(), "there is no {}; {BUILD}", path.display());
