@@ -13,7 +13,11 @@ async fn a_filter_is_previewed_and_then_reaches_just_its_devices() {
     assert_eq!(receivers(&fleet, "SetParameterValues"), Vec::from_iter(0..20));
     assert_eq!(acsctl.count(&format!("{CODE} = gold")).await, 20);
 
-    let history = acsctl.json(&format!("device history {}", fleet.device(0).id())).await["entries"].take();
+    let history = acsd_testbed::wait_for("the routine session, which is written behind", async || {
+        let history = acsctl.json(&format!("device history {}", fleet.device(0).id())).await["entries"].take();
+        (items(&history).len() > 2).then_some(history)
+    })
+    .await;
     let [run, woken, first] = items(&history) else { panic!("{history:#}") };
     assert_eq!((&run["run"]["state"], &woken["event"]), (&"SUCCEEDED".into(), &Value::Null));
     assert_eq!(first["event"]["eventCodes"][0], "0 BOOTSTRAP");
